@@ -1,0 +1,1 @@
+//! The threads, socket, windows and lifecycle of hwtallyd.

@@ -1,0 +1,1 @@
+//! Fits events to counters.

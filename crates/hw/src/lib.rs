@@ -1,0 +1,19 @@
+//! The only door to the machine.
+//!
+//! Everything above this crate sees a [`Machine`]: files by path, devices read by offset, mapped
+//! physical memory, CPUID, the TSC and perf events. [`Host`] is the real one, or a sysroot; the
+//! simulator is another.
+
+pub mod clock;
+pub mod environment;
+mod host;
+pub mod identity;
+mod machine;
+mod mapping;
+pub mod msr;
+pub mod pci;
+pub mod perf;
+pub mod topology;
+
+pub use host::Host;
+pub use machine::{Access, Device, Machine, Mapping, MsrOperation, Origin};

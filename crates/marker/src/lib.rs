@@ -1,0 +1,1 @@
+//! Marks from inside a program: the Rust guard and the C library.

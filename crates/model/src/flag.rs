@@ -1,0 +1,80 @@
+//! How far one value of one sample can be trusted.
+
+use std::{borrow::Cow, fmt};
+
+use serde::{Deserialize, Serialize};
+
+/// The state of a counter over the interval that ends at a sample, or of a level at that sample.
+///
+/// The byte values are part of the recording format. An unknown one reads as "no value".
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[repr(transparent)]
+pub struct Flag(pub u8);
+
+impl Flag {
+    pub const OK: Flag = Flag(0);
+    /// See the series' `unavailable`.
+    pub const NOT_MEASURED: Flag = Flag(1);
+    pub const READ_FAILED: Flag = Flag(2);
+    pub const OFFLINE: Flag = Flag(3);
+    pub const PAUSED: Flag = Flag(4);
+    pub const TAKEN_OVER: Flag = Flag(5);
+    pub const IMPLAUSIBLE: Flag = Flag(6);
+    pub const MAY_HAVE_WRAPPED: Flag = Flag(7);
+    pub const NOT_SCHEDULED: Flag = Flag(8);
+    /// Another event set had the counters. Totals are scaled up from the other intervals.
+    pub const ROTATED_OUT: Flag = Flag(9);
+    pub const STUCK: Flag = Flag(10);
+    pub const STALE: Flag = Flag(11);
+    pub const SUSPENDED: Flag = Flag(12);
+    /// The value is the latest from a source that another thread polls, so its edges are inexact.
+    pub const POLLED: Flag = Flag(127);
+
+    const MULTIPLEXED: u8 = 128;
+
+    /// The kernel counted for `percent` of the interval, and the value is scaled up to all of it.
+    pub fn multiplexed(percent: u8) -> Flag {
+        Flag(Self::MULTIPLEXED + percent.min(100))
+    }
+
+    /// The percentage given to [`Flag::multiplexed`].
+    pub fn coverage(self) -> Option<u8> {
+        self.0.checked_sub(Self::MULTIPLEXED).filter(|&percent| percent <= 100)
+    }
+
+    /// Whether there is a value, exact or estimated.
+    pub fn has_value(self) -> bool {
+        self == Flag::OK || self == Flag::POLLED || self.coverage().is_some()
+    }
+
+    pub fn reason(self) -> Cow<'static, str> {
+        Cow::Borrowed(match self {
+            Flag::OK => "ok",
+            Flag::NOT_MEASURED => "not measured",
+            Flag::READ_FAILED => "a read failed",
+            Flag::OFFLINE => "the CPU was offline",
+            Flag::PAUSED => "counting was paused",
+            Flag::TAKEN_OVER => "another program took over the counter",
+            Flag::IMPLAUSIBLE => "the counter was reset or reloaded",
+            Flag::MAY_HAVE_WRAPPED => "reads were so far apart that the counter may have wrapped unseen",
+            Flag::NOT_SCHEDULED => "the kernel gave the event no counter",
+            Flag::ROTATED_OUT => "another event set had the counters",
+            Flag::STUCK => "the counter does not advance",
+            Flag::STALE => "the source did not answer in time",
+            Flag::SUSPENDED => "the node was suspended",
+            Flag::POLLED => "polled apart from the sample, so the edges are inexact",
+            other => {
+                return Cow::Owned(match other.coverage() {
+                    Some(percent) => format!("multiplexed: counted {percent}% of the time"),
+                    None => format!("flag {} of a newer hwtally", other.0),
+                });
+            }
+        })
+    }
+}
+
+impl fmt::Debug for Flag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Flag({})", self.reason())
+    }
+}

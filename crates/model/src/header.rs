@@ -1,0 +1,51 @@
+//! What a recording says about its node and its series.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Series, Topology};
+
+/// A processor, as CPUID describes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CpuIdentity {
+    pub vendor: String,
+    pub family: u32,
+    pub model: u32,
+    pub stepping: u32,
+    pub brand: String,
+}
+
+/// A metric that a profile or an event file adds to the built-in ones.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MetricDefinition {
+    pub name: String,
+    pub formula: String,
+    pub units: String,
+}
+
+/// Everything needed to make sense of samples.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    /// Names one unbroken spell of sampling. Within a run the series keep their number and order, and
+    /// their totals run on; across runs totals cannot be subtracted.
+    pub run: u64,
+    pub host: String,
+    /// TSC values compare only within one boot.
+    pub boot_id: String,
+    /// The name of the simulated node, if the counts come from one.
+    pub simulated: Option<String>,
+    pub cpu: CpuIdentity,
+    /// Kernel, command line, microcode, mitigations, huge pages and the like, as text.
+    pub environment: BTreeMap<String, String>,
+    pub topology: Topology,
+    pub tsc_hz: f64,
+    pub interval_ns: u64,
+    pub profile: String,
+    pub series: Vec<Series>,
+    pub metrics: Vec<MetricDefinition>,
+    /// Which back end each unit got, and why the other was passed over.
+    pub choices: Vec<String>,
+    /// What every reader of a report should know, such as that only a child process was counted.
+    pub notes: Vec<String>,
+}

@@ -1,0 +1,92 @@
+//! Marks, and the windows that they make.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub type Labels = BTreeMap<String, String>;
+/// Results that a program attaches to its window. Always finite.
+pub type Values = BTreeMap<String, f64>;
+
+/// One end of a window.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edge {
+    pub tsc: u64,
+    pub wall_ns: i64,
+    /// The sample taken for this mark. Without one, the edge is interpolated at `tsc`.
+    pub sample: Option<u64>,
+    /// The run that received the mark; its header names the boot to which `tsc` belongs.
+    pub run: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MarkKind {
+    Start {
+        name: String,
+        uid: u32,
+    },
+    End,
+    /// The connection that held the window dropped.
+    Abandon,
+}
+
+/// The start or end of a window, as recorded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    /// Unique within a recording.
+    pub window: u64,
+    pub kind: MarkKind,
+    pub edge: Edge,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: Labels,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: Values,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WindowState {
+    Open,
+    Closed,
+    Abandoned,
+}
+
+/// A start mark joined with its end mark, if there is one yet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Window {
+    pub id: u64,
+    pub name: String,
+    pub uid: u32,
+    pub state: WindowState,
+    pub start: Edge,
+    pub end: Option<Edge>,
+    pub labels: Labels,
+    pub values: Values,
+}
+
+impl Window {
+    /// The label that `hwtally run` sets to the exit status of a run that failed.
+    pub const FAILED: &str = "failed";
+    /// The label of a run or call that statistics leave out: a warm-up, or a first call.
+    pub const WARMUP: &str = "warmup";
+    /// The label that lists a job's CPUs, from which reports tell that a socket was shared.
+    pub const CPUS: &str = "cpus";
+
+    /// The window that `mark` opens, if it is a start.
+    pub fn opened_by(mark: Mark) -> Option<Window> {
+        let Mark { window: id, kind: MarkKind::Start { name, uid }, edge, labels, values } = mark else {
+            return None;
+        };
+        Some(Window { id, name, uid, state: WindowState::Open, start: edge, end: None, labels, values })
+    }
+
+    /// Applies an end mark; its labels and values win over those of the start.
+    pub fn close(&mut self, mark: Mark) {
+        self.state =
+            if mark.kind == MarkKind::Abandon { WindowState::Abandoned } else { WindowState::Closed };
+        self.end = Some(mark.edge);
+        self.labels.extend(mark.labels);
+        self.values.extend(mark.values);
+    }
+}

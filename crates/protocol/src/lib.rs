@@ -1,0 +1,1 @@
+//! Socket messages and a blocking client.

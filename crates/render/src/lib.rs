@@ -1,0 +1,7 @@
+//! Tables, HTML and exports.
+
+pub mod html;
+pub mod lua;
+pub mod openmetrics;
+pub mod studies;
+pub mod top;

@@ -1,0 +1,1 @@
+//! Register-level simulated nodes.

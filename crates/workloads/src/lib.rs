@@ -1,0 +1,1 @@
+//! Built-in workloads that mark their own windows.
