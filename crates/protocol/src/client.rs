@@ -1,0 +1,243 @@
+//! A blocking client that never waits longer than it was told to.
+
+use std::{
+    env,
+    io::{self, BufRead, BufReader, ErrorKind, Read, Write},
+    os::{fd::AsRawFd, unix::net::UnixStream},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
+
+use crate::{End, Marked, Refusal, Reply, Request, SOCKET_VARIABLE, SYSTEM_SOCKET, Start, Status};
+
+/// Long enough for a daemon on a busy node.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The answers to this many marks fit a socket's buffer, so neither side blocks the other.
+const PIPELINE: usize = 128;
+const LONGEST_REPLY: u64 = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot reach a daemon at {}: {cause}{}", socket.display(), fix_for(cause))]
+    Unreachable { socket: PathBuf, cause: io::Error },
+    #[error("the daemon at {} did not answer within {timeout:?}", socket.display())]
+    TimedOut { socket: PathBuf, timeout: Duration },
+    #[error("lost the daemon at {}: {cause}", socket.display())]
+    Lost { socket: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+}
+
+fn fix_for(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
+            "; start hwtallyd, or name its socket with --socket or HWTALLY_SOCKET"
+        }
+        ErrorKind::PermissionDenied => "; ask to join the group that owns the socket",
+        _ => "",
+    }
+}
+
+/// The socket that `$HWTALLY_SOCKET` names, unless that is unset or empty.
+pub fn socket_from_env() -> Option<PathBuf> {
+    env::var_os(SOCKET_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// A connection. After any error but [`Error::Refused`] it is closed, and every call fails at once.
+#[derive(Debug)]
+pub struct Client {
+    socket: PathBuf,
+    timeout: Duration,
+    stream: BufReader<UnixStream>,
+    unsent: Vec<u8>,
+    unanswered: usize,
+}
+
+impl Client {
+    /// `timeout` limits the wait to connect, and each wait to send or for an answer.
+    pub fn connect(socket: impl AsRef<Path>, timeout: Duration) -> Result<Client, Error> {
+        let socket = socket.as_ref().to_owned();
+        match open(&socket, timeout) {
+            Ok(stream) => Ok(Client {
+                socket,
+                timeout,
+                stream: BufReader::new(stream),
+                unsent: Vec::new(),
+                unanswered: 0,
+            }),
+            Err(cause) if cause.kind() == ErrorKind::WouldBlock => Err(Error::TimedOut { socket, timeout }),
+            Err(cause) => Err(Error::Unreachable { socket, cause }),
+        }
+    }
+
+    /// Connects to `$HWTALLY_SOCKET`, or else to the system's daemon.
+    pub fn from_env(timeout: Duration) -> Result<Client, Error> {
+        Client::connect(socket_from_env().unwrap_or_else(|| SYSTEM_SOCKET.into()), timeout)
+    }
+
+    pub fn socket(&self) -> &Path {
+        &self.socket
+    }
+
+    pub fn start(&mut self, start: Start) -> Result<Marked, Error> {
+        self.ask_to_mark(&Request::Start(start))
+    }
+
+    pub fn end(&mut self, end: End) -> Result<Marked, Error> {
+        self.ask_to_mark(&Request::End(end))
+    }
+
+    pub fn status(&mut self) -> Result<Status, Error> {
+        self.ask_for_status(&Request::Status)
+    }
+
+    /// Returns once the counters are free. With `hold`, the pause ends when this connection does.
+    pub fn pause(&mut self, hold: bool) -> Result<Status, Error> {
+        self.ask_for_status(&Request::Pause { hold })
+    }
+
+    pub fn resume(&mut self) -> Result<Status, Error> {
+        self.ask_for_status(&Request::Resume)
+    }
+
+    /// Queues a request whose answer is not needed, such as a mark with its own `tsc`. Most calls make no
+    /// system call; when the queue is full, one does the work of [`Client::settle`].
+    pub fn post(&mut self, request: &Request) -> Result<(), Error> {
+        self.queue(request)?;
+        if self.unanswered >= PIPELINE { self.settle() } else { Ok(()) }
+    }
+
+    /// Sends what was posted and waits for every answer. Returns the first refusal among them.
+    pub fn settle(&mut self) -> Result<(), Error> {
+        let mut first_refusal = None;
+        while self.unanswered > 0 {
+            if let Reply::Refused(refusal) = self.receive()? {
+                first_refusal.get_or_insert(refusal);
+            }
+        }
+        first_refusal.map_or(Ok(()), |refusal| Err(refusal.into()))
+    }
+
+    fn ask_to_mark(&mut self, request: &Request) -> Result<Marked, Error> {
+        match self.ask(request)? {
+            Reply::Marked(marked) => Ok(marked),
+            other => Err(self.unexpected(other)),
+        }
+    }
+
+    fn ask_for_status(&mut self, request: &Request) -> Result<Status, Error> {
+        match self.ask(request)? {
+            Reply::Status(status) => Ok(*status),
+            other => Err(self.unexpected(other)),
+        }
+    }
+
+    fn ask(&mut self, request: &Request) -> Result<Reply, Error> {
+        self.settle()?;
+        self.queue(request)?;
+        self.receive()
+    }
+
+    fn queue(&mut self, request: &Request) -> Result<(), Refusal> {
+        self.unsent.extend(request.to_line()?);
+        self.unanswered += 1;
+        Ok(())
+    }
+
+    fn receive(&mut self) -> Result<Reply, Error> {
+        self.unanswered -= 1;
+        self.send_and_read().map_err(|cause| self.hang_up(cause))
+    }
+
+    fn send_and_read(&mut self) -> io::Result<Reply> {
+        let sent = self.stream.get_mut().write_all(&self.unsent);
+        self.unsent.clear();
+        // A daemon that turns a connection away says why before it closes it.
+        if sent.as_ref().is_err_and(|error| error.kind() != ErrorKind::BrokenPipe) {
+            sent?;
+        }
+        let mut line = Vec::new();
+        if self.stream.by_ref().take(LONGEST_REPLY).read_until(b'\n', &mut line)? == 0 {
+            return Err(io::Error::other("the connection was closed"));
+        }
+        serde_json::from_slice(&line).map_err(|_| io::Error::other("its answer is not one of hwtallyd's"))
+    }
+
+    fn unexpected(&mut self, reply: Reply) -> Error {
+        match reply {
+            Reply::Refused(refusal) => refusal.into(),
+            _ => self.hang_up(io::Error::other("its answer does not fit the request")),
+        }
+    }
+
+    /// Closes the connection, so that a late answer is never taken for that of a later request.
+    fn hang_up(&mut self, cause: io::Error) -> Error {
+        let _ = self.stream.get_ref().shutdown(std::net::Shutdown::Both);
+        let _ = io::copy(&mut self.stream, &mut io::sink());
+        self.unanswered = 0;
+        let socket = self.socket.clone();
+        match cause.kind() {
+            ErrorKind::WouldBlock => Error::TimedOut { socket, timeout: self.timeout },
+            _ => Error::Lost { socket, cause },
+        }
+    }
+}
+
+/// The send time-out is set first, since it also limits a `connect` to a daemon whose backlog is full.
+fn open(path: &Path, timeout: Duration) -> io::Result<UnixStream> {
+    let socket = socket::socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
+    let stream = UnixStream::from(socket);
+    stream.set_write_timeout(Some(timeout))?;
+    stream.set_read_timeout(Some(timeout))?;
+    socket::connect(stream.as_raw_fd(), &UnixAddr::new(path)?)?;
+    Ok(stream)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixListener;
+
+    use super::*;
+    use crate::Code;
+
+    fn connected(timeout: Duration) -> (Client, UnixStream) {
+        let folder = tempfile::tempdir().unwrap();
+        let listener = UnixListener::bind(folder.path().join("s")).unwrap();
+        let client = Client::connect(folder.path().join("s"), timeout).unwrap();
+        (client, listener.accept().unwrap().0)
+    }
+
+    #[test]
+    fn a_silent_daemon_times_out_and_its_late_answer_is_not_believed() {
+        let (mut client, mut daemon) = connected(Duration::from_millis(20));
+        assert!(matches!(client.start(Start::named("a")), Err(Error::TimedOut { .. })));
+        let _ = daemon.write_all(b"{\"ok\":true,\"id\":1,\"tsc\":\"1\"}\n");
+        assert!(matches!(client.start(Start::named("b")), Err(Error::Lost { .. })));
+    }
+
+    #[test]
+    fn a_refusal_among_posted_marks_is_reported_once() {
+        let (mut client, mut daemon) = connected(DEFAULT_TIMEOUT);
+        let answers = [
+            r#"{"ok":false,"code":"no_such_window","error":"none"}"#,
+            r#"{"ok":true,"id":1,"tsc":"1"}"#,
+            r#"{"ok":true,"id":2,"tsc":"2"}"#,
+        ];
+        writeln!(daemon, "{}", answers.join("\n")).unwrap();
+        client.post(&Request::End(End::named("a"))).unwrap();
+        client.post(&Request::Start(Start::named("a"))).unwrap();
+        assert!(matches!(client.settle(), Err(Error::Refused(Refusal { code: Code::NoSuchWindow, .. }))));
+        assert_eq!(client.start(Start::named("b")).unwrap().id, 2);
+    }
+
+    #[test]
+    fn the_reason_for_being_turned_away_is_heard() {
+        let (mut client, mut daemon) = connected(DEFAULT_TIMEOUT);
+        writeln!(daemon, r#"{{"ok":false,"code":"too_many_connections","error":"full"}}"#).unwrap();
+        drop(daemon);
+        assert_eq!(client.status().unwrap_err().to_string(), "full");
+    }
+}

@@ -1,0 +1,10 @@
+//! The most that one request may hold. Lengths are in bytes.
+
+/// A request, with its line ending.
+pub const LINE: usize = 16 * 1024;
+/// A window's name, or the key of a label or value.
+pub const NAME: usize = 256;
+/// The text of a label.
+pub const LABEL: usize = 4096;
+/// Labels on one mark, and values likewise.
+pub const ENTRIES: usize = 64;
