@@ -1,1 +1,15 @@
-//! html
+//! Self-contained HTML: a [`Page`] of sections, tables and SVG [`Chart`]s. Every `&str` that these
+//! take is plain text, and is escaped.
+
+mod chart;
+mod page;
+mod scale;
+
+pub use chart::{Chart, Ink};
+pub use page::{Page, Tile};
+pub use scale::Scale;
+
+/// `text`, fit to stand between tags or in a quoted attribute.
+fn escaped(text: &str) -> String {
+    html_escape::encode_quoted_attribute(&hwtally_model::printable(text)).into_owned()
+}
