@@ -16,6 +16,7 @@ impl Flag {
     /// See the series' `unavailable`.
     pub const NOT_MEASURED: Flag = Flag(1);
     pub const READ_FAILED: Flag = Flag(2);
+    /// For the whole interval, so there was nothing to count.
     pub const OFFLINE: Flag = Flag(3);
     pub const PAUSED: Flag = Flag(4);
     pub const TAKEN_OVER: Flag = Flag(5);
@@ -27,6 +28,8 @@ impl Flag {
     pub const STUCK: Flag = Flag(10);
     pub const STALE: Flag = Flag(11);
     pub const SUSPENDED: Flag = Flag(12);
+    /// The CPU was online for a part of the interval, which is lost.
+    pub const HOTPLUG: Flag = Flag(13);
     /// The value is the latest from a source that another thread polls, so its edges are inexact.
     pub const POLLED: Flag = Flag(127);
 
@@ -62,6 +65,7 @@ impl Flag {
             Flag::STUCK => "the counter does not advance",
             Flag::STALE => "the source did not answer in time",
             Flag::SUSPENDED => "the node was suspended",
+            Flag::HOTPLUG => "the CPU went offline or came online",
             Flag::POLLED => "polled apart from the sample, so the edges are inexact",
             other => {
                 return Cow::Owned(match other.coverage() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hwtally_events::Model;
 use hwtally_hw::Machine;
-use hwtally_model::{CpuList, Doubt, Flag, Series, Topology};
+use hwtally_model::{CpuList, Doubt, Flag, Series, Topology, Unit};
 
 /// What is known of a node before any back end opens.
 #[derive(Clone)]
@@ -33,6 +33,8 @@ pub struct Readings<'a> {
     /// All `OK` on entry. After a flag without a value the sampler also flags the next interval,
     /// which has no baseline, so the source may start that counter anywhere.
     pub flags: &'a mut [Flag],
+    /// The sample is for a mark, so a polled source is worth a short wait.
+    pub exact: bool,
 }
 
 /// What a source needs to check its counters after a read.
@@ -44,6 +46,8 @@ pub struct Audit<'a> {
     pub flags: &'a mut [Flag],
     /// Doubts about earlier intervals, by the source's own column numbers.
     pub doubts: &'a mut Vec<Doubt>,
+    /// Columns whose counters the source has just started afresh. The sampler reads them again at once.
+    pub restarted: &'a mut Vec<u32>,
 }
 
 /// An open back end. While nothing is amiss, `read` and `audit` allocate nothing and write no register.
@@ -52,6 +56,11 @@ pub trait Source: Send {
     fn columns(&self) -> Vec<Column>;
 
     fn read(&mut self, readings: Readings<'_>);
+
+    /// The TSC at which the last `read` read `unit`, from a source that spreads its units over time.
+    fn time_of(&self, _unit: Unit) -> Option<u64> {
+        None
+    }
 
     /// Checks that the counters still count what they were told to, and returns the sequence number
     /// through which that is known of all of them.
