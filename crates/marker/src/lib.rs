@@ -1,1 +1,60 @@
 //! Marks from inside a program: the Rust guard and the C library.
+//!
+//! ```no_run
+//! let mut window = hwtally_marker::Window::start("solve");
+//! window.label("n", "20000");
+//! // The work goes here. The window ends when it is dropped.
+//! ```
+//!
+//! Marks go to the daemon at `$HWTALLY_SOCKET`, or else to the system's. With no daemon they do nothing,
+//! and with a stuck one they give up. Nothing here starts a thread or touches a signal.
+
+mod buffered;
+mod c;
+mod link;
+mod marks;
+mod process;
+
+use marks::Handle;
+
+/// A window that ends when it is dropped, on whichever thread.
+#[derive(Debug)]
+#[must_use = "the window ends when this is dropped"]
+pub struct Window(Handle);
+
+impl Window {
+    /// Waits until the daemon has taken a sample, as the end will too, so the counts are exact.
+    pub fn start(name: &str) -> Window {
+        Window(marks::start(name))
+    }
+
+    /// Only reads the TSC, as the end will too, so the counts are interpolated between samples.
+    /// The daemon hears of it at [`flush`], at exit, or when this thread's buffer is full.
+    pub fn start_buffered(name: &str) -> Window {
+        Window(marks::start_buffered(name))
+    }
+
+    /// Attaches text, such as a problem size.
+    pub fn label(&mut self, key: &str, text: &str) {
+        marks::label(self.0, key, text);
+    }
+
+    /// Attaches a result, such as a rate.
+    pub fn value(&mut self, key: &str, number: f64) {
+        marks::value(self.0, key, number);
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        marks::end(self.0);
+    }
+}
+
+/// Sends the buffered windows that any thread has ended. Returns whether every mark since the last
+/// call, exact or buffered, was recorded whole.
+pub fn flush() -> bool {
+    let process = process::current();
+    buffered::send(process, process.shards());
+    !process.link.take_loss()
+}

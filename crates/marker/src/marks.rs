@@ -1,0 +1,110 @@
+//! Windows by handle. A handle that names no open window is ignored, so none can do harm.
+
+use std::slice;
+
+use hwtally_hw::clock::tsc;
+use hwtally_protocol::{Client, End, Request, Start, limits};
+
+use crate::{
+    buffered::{self, Finished},
+    link::Link,
+    process,
+};
+
+pub type Handle = u64;
+/// Stands for a window that is not being recorded.
+pub const NO_WINDOW: Handle = 0;
+
+/// Bounds the memory of a thread that starts windows and never ends them.
+const MOST_OPEN: usize = 4096;
+
+pub struct Open {
+    pub opened: Opened,
+    /// Gathers the labels and values.
+    pub end: End,
+}
+
+pub enum Opened {
+    /// Each has a connection of its own: threads then share samples instead of queueing for them,
+    /// and the daemon abandons the window if the process dies.
+    Exact(Box<Client>),
+    Buffered(Start),
+}
+
+pub fn start(name: &str) -> Handle {
+    let link = &process::current().link;
+    let Some(mut client) = link.connect().map(Box::new) else { return NO_WINDOW };
+    match link.attempt(|| client.start(Start { hold: true, ..Start::named(name) })) {
+        Some(marked) => keep(End::of(marked.id), || Opened::Exact(client)),
+        None => NO_WINDOW,
+    }
+}
+
+pub fn start_buffered(name: &str) -> Handle {
+    if !(1..=limits::NAME).contains(&name.len()) {
+        process::current().link.lose(format_args!("a name must be 1 to {} bytes long", limits::NAME));
+        return NO_WINDOW;
+    }
+    let start = Start::named(name);
+    keep(End::named(name), || Opened::Buffered(Start { tsc: Some(tsc()), ..start }))
+}
+
+/// Calls `opened` as late as it can, to keep its own work out of the window.
+fn keep(end: End, opened: impl FnOnce() -> Opened) -> Handle {
+    let process = process::current();
+    let mut windows = process.own_shard().lock();
+    if windows.open.len() >= MOST_OPEN {
+        process.link.lose(format_args!("a thread may have at most {MOST_OPEN} windows open"));
+        return NO_WINDOW;
+    }
+    let handle = windows.next_handle();
+    windows.open.insert(handle, Open { opened: opened(), end });
+    handle
+}
+
+pub fn label(handle: Handle, key: &str, text: &str) {
+    if let Some(open) = process::current().shard_of(handle).lock().open.get_mut(&handle) {
+        open.end.labels.insert(key.into(), text.into());
+    }
+}
+
+pub fn value(handle: Handle, key: &str, number: f64) {
+    let process = process::current();
+    if !number.is_finite() {
+        process.link.lose(format_args!("the value {key:?} is {number}; it must be finite"));
+    } else if let Some(open) = process.shard_of(handle).lock().open.get_mut(&handle) {
+        open.end.values.insert(key.into(), number);
+    }
+}
+
+pub fn end(handle: Handle) {
+    let now = tsc();
+    let process = process::current();
+    let shard = process.shard_of(handle);
+    let mut windows = shard.lock();
+    let Some(Open { opened, end }) = windows.open.remove(&handle) else { return };
+    match opened {
+        Opened::Exact(mut client) => {
+            drop(windows);
+            process.link.attempt(|| client.end(within_limits(end, &process.link)));
+        }
+        Opened::Buffered(start) => {
+            windows.finished.push(Finished { start, end: End { tsc: Some(now), ..end } });
+            if windows.finished.len() >= buffered::CAPACITY {
+                drop(windows);
+                buffered::send(process, slice::from_ref(shard));
+            }
+        }
+    }
+}
+
+/// Labels and values that the daemon would refuse are left off, so that the window still ends.
+pub fn within_limits(mut end: End, link: &Link) -> End {
+    let bare = end.labels.is_empty() && end.values.is_empty();
+    if !bare && let Err(refusal) = Request::End(end.clone()).to_line() {
+        link.lose(refusal);
+        end.labels.clear();
+        end.values.clear();
+    }
+    end
+}
