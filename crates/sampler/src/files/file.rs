@@ -1,0 +1,95 @@
+//! Files that hold one number each.
+
+use std::{io, sync::Arc};
+
+use hwtally_events::Event;
+use hwtally_hw::{Access, Device, Machine};
+use hwtally_model::{Backend, Flag};
+
+use super::column_of;
+use crate::source::{Column, Readings, Source};
+
+/// Names the file, and the fix where there is one.
+pub fn unreadable(machine: &dyn Machine, path: &str, error: &io::Error) -> String {
+    let path = machine.shown(path);
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            format!("only root may read {path}; run as root, or let hwtallyd record it")
+        }
+        _ => format!("cannot read {path}: {error}"),
+    }
+}
+
+/// What a file's number does at its top.
+#[derive(Clone, Copy)]
+pub enum Limit {
+    None,
+    /// It goes round with this modulus, which need not be a power of two.
+    Wraps(u64),
+    /// It may stop at this value.
+    Sticks(u64),
+}
+
+pub struct NumberFile {
+    pub column: Column,
+    pub limit: Limit,
+    path: String,
+    /// `None` after a failed read, since the file of a device that was reset has to be opened again.
+    device: Option<Box<dyn Device>>,
+    last: u64,
+}
+
+impl NumberFile {
+    pub fn open(machine: &dyn Machine, event: &Event, path: String) -> Result<Self, String> {
+        let device = machine.open(&path, Access::Read).map_err(|error| unreadable(machine, &path, &error))?;
+        let column = column_of(event, Backend::Files, format!("/{path}"));
+        Ok(NumberFile { column, limit: Limit::None, path, device: Some(device), last: 0 })
+    }
+
+    fn number(&mut self, machine: &dyn Machine) -> Option<u64> {
+        let device = self.device.take().or_else(|| machine.open(&self.path, Access::Read).ok())?;
+        let mut bytes = [0; 32];
+        let length = device.read_at(&mut bytes, 0).ok()?;
+        self.device = Some(device);
+        let text = str::from_utf8(&bytes[..length]).ok()?.trim();
+        text.parse().or_else(|_| text.parse().map(i64::cast_unsigned)).ok()
+    }
+
+    fn read(&mut self, machine: &dyn Machine, raw: &mut u64) -> Flag {
+        let Some(number) = self.number(machine) else { return Flag::READ_FAILED };
+        let last = std::mem::replace(&mut self.last, number);
+        *raw = match self.limit {
+            Limit::Sticks(top) if number == top => return Flag::STUCK,
+            Limit::Wraps(modulus) => {
+                let lap = if number < last { modulus } else { 0 };
+                raw.wrapping_add(number.wrapping_sub(last)).wrapping_add(lap)
+            }
+            _ => number,
+        };
+        Flag::OK
+    }
+}
+
+/// Files that are read together.
+pub struct NumberFiles {
+    machine: Arc<dyn Machine>,
+    files: Vec<NumberFile>,
+}
+
+impl NumberFiles {
+    pub fn of(machine: &Arc<dyn Machine>, files: Vec<NumberFile>) -> Option<Box<dyn Source>> {
+        (!files.is_empty()).then(|| super::boxed(NumberFiles { machine: machine.clone(), files }))
+    }
+}
+
+impl Source for NumberFiles {
+    fn columns(&self) -> Vec<Column> {
+        self.files.iter().map(|file| file.column.clone()).collect()
+    }
+
+    fn read(&mut self, readings: Readings<'_>) {
+        for ((file, raw), flag) in self.files.iter_mut().zip(readings.raw).zip(readings.flags) {
+            *flag = file.read(&*self.machine, raw);
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Sources that may be slow or hang, each read by a thread of its own.
+//!
+//! A tick takes the latest answer and asks for another. A mark waits for a fresh one, but not long, and
+//! not at all for a source whose last answer was slow.
+
+use std::{
+    sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use hwtally_model::Flag;
+
+use crate::source::{Column, Readings, Source};
+
+/// Ticks ask no more often than this.
+const LEAST_SPACING: Duration = Duration::from_millis(100);
+/// After a question has waited this long, the answer before it is no longer given out.
+const STALE_AFTER: Duration = Duration::from_secs(2);
+
+struct State {
+    asked: u64,
+    answered: u64,
+    /// When the oldest question without an answer was put.
+    waiting_since: Option<Instant>,
+    /// How long the last read took.
+    took: Duration,
+    raw: Vec<u64>,
+    flags: Vec<Flag>,
+    closed: bool,
+}
+
+struct Exchange {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl Exchange {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The thread's whole life.
+    fn serve(&self, mut source: Box<dyn Source>) {
+        let mut state = self.lock();
+        let (mut raw, mut flags) = (state.raw.clone(), state.flags.clone());
+        loop {
+            let idle = |state: &mut State| state.answered == state.asked && !state.closed;
+            state = self.changed.wait_while(state, idle).unwrap_or_else(PoisonError::into_inner);
+            if state.closed {
+                return;
+            }
+            let (question, start) = (state.asked, Instant::now());
+            drop(state);
+            flags.fill(Flag::OK);
+            source.read(Readings { raw: &mut raw, flags: &mut flags, exact: true });
+            state = self.lock();
+            state.raw.copy_from_slice(&raw);
+            state.flags.copy_from_slice(&flags);
+            (state.answered, state.took) = (question, start.elapsed());
+            state.waiting_since = (state.asked > question).then(Instant::now);
+            self.changed.notify_all();
+        }
+    }
+}
+
+struct Poller {
+    exchange: Arc<Exchange>,
+    /// The source, until the first question starts its thread. That is after privilege has been dropped.
+    unstarted: Option<Box<dyn Source>>,
+}
+
+impl Poller {
+    fn new(source: Box<dyn Source>) -> Self {
+        let columns = source.columns().len();
+        let state = State {
+            asked: 0,
+            answered: 0,
+            waiting_since: None,
+            took: Duration::ZERO,
+            raw: vec![0; columns],
+            flags: vec![Flag::STALE; columns],
+            closed: false,
+        };
+        Poller {
+            exchange: Arc::new(Exchange { state: Mutex::new(state), changed: Condvar::new() }),
+            unstarted: Some(source),
+        }
+    }
+
+    fn ask(&mut self, now: Instant) {
+        let mut state = self.exchange.lock();
+        state.asked += 1;
+        state.waiting_since.get_or_insert(now);
+        drop(state);
+        self.exchange.changed.notify_all();
+        if let Some(source) = self.unstarted.take() {
+            let exchange = self.exchange.clone();
+            if let Err(error) =
+                thread::Builder::new().name("poll".into()).spawn(move || exchange.serve(source))
+            {
+                tracing::warn!("cannot start a thread to read a slow source: {error}");
+            }
+        }
+    }
+
+    /// The state once every question is answered, or once `patience` has run out for the oldest.
+    fn wait(&self, patience: Duration) -> MutexGuard<'_, State> {
+        let state = self.exchange.lock();
+        let left = match state.waiting_since {
+            Some(since) if state.took < patience => patience.saturating_sub(since.elapsed()),
+            _ => return state,
+        };
+        let waited =
+            self.exchange.changed.wait_timeout_while(state, left, |state| state.answered < state.asked);
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+}
+
+impl Drop for Poller {
+    /// Does not wait for the thread, which may be stuck in a read.
+    fn drop(&mut self) {
+        self.exchange.lock().closed = true;
+        self.exchange.changed.notify_all();
+    }
+}
+
+pub struct Polled {
+    columns: Vec<Column>,
+    pollers: Vec<Poller>,
+    patience: Duration,
+    last_asked: Option<Instant>,
+}
+
+impl Polled {
+    /// A mark waits at most `patience` for all the sources together.
+    pub fn of(sources: Vec<Box<dyn Source>>, patience: Duration) -> Option<Box<dyn Source>> {
+        let columns: Vec<_> = sources.iter().flat_map(|source| source.columns()).collect();
+        let pollers = sources.into_iter().map(Poller::new).collect();
+        (!columns.is_empty()).then(|| super::boxed(Polled { columns, pollers, patience, last_asked: None }))
+    }
+}
+
+impl Source for Polled {
+    fn columns(&self) -> Vec<Column> {
+        self.columns.clone()
+    }
+
+    fn read(&mut self, Readings { raw, flags, exact }: Readings<'_>) {
+        let now = Instant::now();
+        if exact || self.last_asked.is_none_or(|last| now - last >= LEAST_SPACING) {
+            self.last_asked = Some(now);
+            self.pollers.iter_mut().for_each(|poller| poller.ask(now));
+        }
+        let mut places = raw.iter_mut().zip(flags);
+        for poller in &self.pollers {
+            let state = if exact { poller.wait(self.patience) } else { poller.exchange.lock() };
+            let freshness = match state.waiting_since {
+                None if exact => Flag::OK,
+                Some(since) if now.saturating_duration_since(since) > STALE_AFTER => Flag::STALE,
+                _ => Flag::POLLED,
+            };
+            for ((&value, &own), (raw, flag)) in state.raw.iter().zip(&state.flags).zip(&mut places) {
+                (*raw, *flag) =
+                    (value, if own.has_value() && freshness != Flag::OK { freshness } else { own });
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Receiver, Sender, channel};
+
+    use hwtally_model::{Backend, Series, Unit};
+    use hwtally_testkit::wait_until;
+
+    use super::*;
+
+    /// Hangs until it is sent its next value.
+    struct Fed(Receiver<u64>);
+
+    impl Source for Fed {
+        fn columns(&self) -> Vec<Column> {
+            vec![Column {
+                series: Series::counter(Unit::Net, "fed", Backend::Files),
+                max_rate: f64::INFINITY,
+            }]
+        }
+
+        fn read(&mut self, readings: Readings<'_>) {
+            readings.raw[0] = self.0.recv().unwrap_or(0);
+        }
+    }
+
+    fn fed() -> (Sender<u64>, Box<dyn Source>) {
+        let (sender, receiver) = channel();
+        (sender, Box::new(Fed(receiver)))
+    }
+
+    fn read<const N: usize>(source: &mut dyn Source, exact: bool) -> [(u64, Flag); N] {
+        let (mut raw, mut flags) = ([0; N], [Flag::OK; N]);
+        source.read(Readings { raw: &mut raw, flags: &mut flags, exact });
+        std::array::from_fn(|at| (raw[at], flags[at]))
+    }
+
+    #[test]
+    fn marks_are_exact_and_ticks_take_the_latest_answer() {
+        let (feed, source) = fed();
+        let mut polled = Polled::of(vec![source], Duration::from_secs(100)).unwrap();
+        for value in [7, 9] {
+            feed.send(value).unwrap();
+            assert_eq!(read(&mut *polled, true), [(value, Flag::OK)]);
+        }
+        assert_eq!(read(&mut *polled, false), [(9, Flag::POLLED)]);
+    }
+
+    #[test]
+    fn a_hung_source_goes_stale_alone_and_recovers() {
+        let ((slow_feed, slow), (_, prompt)) = (fed(), fed());
+        let mut polled = Polled::of(vec![slow, prompt], Duration::from_millis(20)).unwrap();
+        slow_feed.send(7).unwrap();
+        wait_until("it answers", || read::<2>(&mut *polled, false)[0] == (7, Flag::POLLED));
+        assert_ne!(read::<2>(&mut *polled, true)[0].1, Flag::OK);
+        wait_until("only it is stale", || read(&mut *polled, false) == [(7, Flag::STALE), (0, Flag::POLLED)]);
+        slow_feed.send(8).unwrap();
+        wait_until("it is back", || read::<2>(&mut *polled, false)[0].0 == 8);
+    }
+}

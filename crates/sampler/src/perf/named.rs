@@ -1,0 +1,45 @@
+//! The events that the kernel itself names, which are all that an unknown CPU has.
+
+use hwtally_events::{Encoding, Event};
+use hwtally_hw::{Machine, perf::PMU_DIR};
+use hwtally_model::Unit;
+
+use super::pmu::split_name;
+
+/// The unit of each family of PMUs. A unit's first family has its programmable counters.
+pub const FAMILIES: [(&str, Unit); 17] = [
+    ("cpu", Unit::Core),
+    ("uncore_cha", Unit::Cha),
+    ("uncore_imc", Unit::Imc),
+    ("uncore_upi", Unit::Upi),
+    ("uncore_pcu", Unit::Pcu),
+    ("uncore_ubox", Unit::Ubox),
+    ("uncore_iio", Unit::Iio),
+    ("amd_l3", Unit::L3),
+    ("amd_df", Unit::Df),
+    ("amd_umc", Unit::Umc),
+    ("power", Unit::Rapl),
+    ("cstate_pkg", Unit::Package),
+    ("msr", Unit::Core),
+    ("uncore_cbox", Unit::Cha),
+    ("uncore_qpi", Unit::Upi),
+    ("uncore_imc_free_running", Unit::Imc),
+    ("uncore_iio_free_running", Unit::Iio),
+];
+
+/// The events in the `events` folders of the PMUs that belong to a unit.
+pub fn kernel_events(machine: &dyn Machine) -> Vec<Event> {
+    let pmus = machine.list(PMU_DIR).unwrap_or_default();
+    let mut events = Vec::new();
+    for (family, unit) in FAMILIES {
+        let Some(first) = pmus.iter().find(|pmu| split_name(pmu).0 == family) else { continue };
+        let files = machine.list(&format!("{PMU_DIR}/{first}/events")).unwrap_or_default();
+        // A level such as the thermal margin cannot be summed over intervals as a count is.
+        let is_level = |name: &str| files.contains(&format!("{name}.snapshot"));
+        for name in files.iter().filter(|name| !name.contains('.') && !is_level(name)) {
+            let encoding = Encoding::Kernel { pmu: family.to_owned(), terms: name.clone() };
+            events.push(Event { unit, name: name.clone(), standard_name: None, encoding, caveat: None });
+        }
+    }
+    events
+}
