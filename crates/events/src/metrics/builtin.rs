@@ -1,0 +1,189 @@
+//! The metrics that need no definition. Each lists its formulas, best first: one for each set of events.
+
+use crate::Formula;
+
+#[derive(Debug)]
+pub struct Builtin {
+    pub name: &'static str,
+    pub units: &'static str,
+    pub about: &'static str,
+    exact: &'static [&'static str],
+    /// A last resort, and why it gives only an estimate.
+    estimate: Option<(&'static str, &'static str)>,
+}
+
+impl Builtin {
+    pub(crate) fn named(name: &str) -> Option<&'static Builtin> {
+        BUILTIN.iter().find(|metric| metric.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Its formulas, best first, each with the reason why it is only an estimate, if it is.
+    pub fn formulas(&self) -> impl Iterator<Item = (Formula, Option<&'static str>)> {
+        let exact = self.exact.iter().map(|&text| (text, None));
+        let texts = exact.chain(self.estimate.map(|(text, caveat)| (text, Some(caveat))));
+        texts.map(|(text, caveat)| {
+            (Formula::parse(text).expect("a test parses each built-in formula"), caveat)
+        })
+    }
+
+    const fn or_estimate(self, formula: &'static str, caveat: &'static str) -> Self {
+        Builtin { estimate: Some((formula, caveat)), ..self }
+    }
+}
+
+const fn metric(
+    name: &'static str,
+    units: &'static str,
+    about: &'static str,
+    exact: &'static [&'static str],
+) -> Builtin {
+    Builtin { name, units, about, exact, estimate: None }
+}
+
+#[rustfmt::skip]
+pub const BUILTIN: &[Builtin] = &[
+    metric("ipc", "", "Instructions per core cycle", &[
+        "INST_RETIRED.ANY / CPU_CLK_UNHALTED.THREAD",
+        "INST_RETIRED.ANY / APERF",
+        "EX_RET_INSTR / LS_NOT_HALTED_CYC",
+        "EX_RET_INSTR / APERF",
+        "instructions / cycles",
+    ]),
+    metric("frequency", "Hz", "Mean core clock while not halted", &[
+        "tsc_hz * CPU_CLK_UNHALTED.THREAD / CPU_CLK_UNHALTED.REF_TSC",
+        "tsc_hz * APERF / MPERF",
+        "tsc_hz * cycles / ref-cycles",
+    ]),
+    metric("utilization", "", "Share of the time that CPUs were not halted", &[
+        "mean(CPU_CLK_UNHALTED.REF_TSC) / (tsc_hz * seconds)",
+        "mean(MPERF) / (tsc_hz * seconds)",
+        "(cpu.user + cpu.system + cpu.irq) / (cpu.user + cpu.system + cpu.irq + cpu.idle + cpu.iowait + cpu.steal)",
+        "mean(ref-cycles) / (tsc_hz * seconds)",
+    ]),
+    // The Skylake formula gives each kind of instruction its weight from four counters:
+    // 1 = 2 - 1, 2 = 2, 4 = 5 - 1, 8 = 9 - 1 and 16 = 2 + 5 + 9.
+    metric("flops", "1/s", "Single- and double-precision SSE and AVX operations; a fused multiply-add is two", &[
+        "(2 * FP_ARITH_INST_RETIRED.1_2_16_FLOPS + 5 * FP_ARITH_INST_RETIRED.4_16_FLOPS
+          + 9 * FP_ARITH_INST_RETIRED.8_16_FLOPS - FP_ARITH_INST_RETIRED.1_4_8_FLOPS) / seconds",
+        "(FP_ARITH_INST_RETIRED.SCALAR + 2 * FP_ARITH_INST_RETIRED.128B_PACKED_DOUBLE
+          + 4 * FP_ARITH_INST_RETIRED.4_FLOPS + 8 * FP_ARITH_INST_RETIRED.8_FLOPS
+          + 16 * FP_ARITH_INST_RETIRED.512B_PACKED_SINGLE) / seconds",
+        "FP_RET_SSE_AVX_OPS.ALL / seconds",
+    ]),
+    metric("double_flops", "1/s", "Double-precision operations", &[
+        "(FP_ARITH_INST_RETIRED.SCALAR_DOUBLE + 2 * FP_ARITH_INST_RETIRED.128B_PACKED_DOUBLE
+          + 4 * FP_ARITH_INST_RETIRED.256B_PACKED_DOUBLE + 8 * FP_ARITH_INST_RETIRED.512B_PACKED_DOUBLE) / seconds",
+    ]),
+    metric("single_flops", "1/s", "Single-precision operations", &[
+        "(FP_ARITH_INST_RETIRED.SCALAR_SINGLE + 4 * FP_ARITH_INST_RETIRED.128B_PACKED_SINGLE
+          + 8 * FP_ARITH_INST_RETIRED.256B_PACKED_SINGLE + 16 * FP_ARITH_INST_RETIRED.512B_PACKED_SINGLE) / seconds",
+    ]),
+    metric("stall_ratio", "", "Share of core cycles in which nothing executed", &[
+        "CYCLE_ACTIVITY.STALLS_TOTAL / CPU_CLK_UNHALTED.THREAD",
+        "CYCLE_ACTIVITY.STALLS_TOTAL / APERF",
+    ]),
+    metric("l1_miss_stall_ratio", "", "Share of core cycles stalled while a load was missing L1", &[
+        "CYCLE_ACTIVITY.STALLS_L1D_MISS / CPU_CLK_UNHALTED.THREAD",
+        "CYCLE_ACTIVITY.STALLS_L1D_MISS / APERF",
+    ]),
+    metric("l2_miss_stall_ratio", "", "Share of core cycles stalled while a load was missing L2", &[
+        "CYCLE_ACTIVITY.STALLS_L2_MISS / CPU_CLK_UNHALTED.THREAD",
+        "CYCLE_ACTIVITY.STALLS_L2_MISS / APERF",
+    ]),
+    metric("l3_miss_stall_ratio", "", "Share of core cycles stalled while a load was missing L3", &[
+        "CYCLE_ACTIVITY.STALLS_L3_MISS / CPU_CLK_UNHALTED.THREAD",
+        "CYCLE_ACTIVITY.STALLS_L3_MISS / APERF",
+    ]),
+    metric("frontend_stall_ratio", "", "Share of core cycles in which the decoders delivered nothing", &[
+        "stalled-cycles-frontend / LS_NOT_HALTED_CYC",
+        "stalled-cycles-frontend / cycles",
+    ]),
+    metric("l2_fill_bandwidth", "B/s", "Data brought into L2", &["64 * L2_LINES_IN.ALL / seconds"]),
+    metric("l3_miss_ratio", "", "Share of L3 lookups that missed", &[
+        "LONGEST_LAT_CACHE.MISS / LONGEST_LAT_CACHE.REFERENCE",
+        "L3_LOOKUPS.MISS / L3_LOOKUPS.ALL",
+        "cache-misses / cache-references",
+    ]),
+    metric("l3_miss_rate", "1/s", "L3 misses", &[
+        "LONGEST_LAT_CACHE.MISS / seconds",
+        "L3_LOOKUPS.MISS / seconds",
+        "cache-misses / seconds",
+    ]),
+    metric("sf_eviction_rate", "1/s", "Lines that a full snoop filter evicted from the cores' caches", &[
+        "(UNC_CHA_SF_EVICTION.M_STATE + UNC_CHA_SF_EVICTION.E_STATE + UNC_CHA_SF_EVICTION.S_STATE) / seconds",
+    ]),
+    metric("dram_read_bandwidth", "B/s", "Data read from DRAM", &[
+        "64 * UNC_M_CAS_COUNT.RD / seconds",
+        "64 * (UNC_M_CAS_COUNT_SCH0.RD + UNC_M_CAS_COUNT_SCH1.RD) / seconds",
+        "64 * UMC_CAS_CMD.RD / seconds",
+        "cas_count_read / seconds",
+        "(cas_count_read_sch0 + cas_count_read_sch1) / seconds",
+    ]),
+    metric("dram_write_bandwidth", "B/s", "Data written to DRAM", &[
+        "64 * UNC_M_CAS_COUNT.WR / seconds",
+        "64 * (UNC_M_CAS_COUNT_SCH0.WR + UNC_M_CAS_COUNT_SCH1.WR) / seconds",
+        "64 * UMC_CAS_CMD.WR / seconds",
+        "cas_count_write / seconds",
+        "(cas_count_write_sch0 + cas_count_write_sch1) / seconds",
+    ]),
+    metric("dram_bandwidth", "B/s", "Data read from and written to DRAM", &[
+        "64 * (UNC_M_CAS_COUNT.RD + UNC_M_CAS_COUNT.WR) / seconds",
+        "64 * (UNC_M_CAS_COUNT_SCH0.RD + UNC_M_CAS_COUNT_SCH1.RD
+               + UNC_M_CAS_COUNT_SCH0.WR + UNC_M_CAS_COUNT_SCH1.WR) / seconds",
+        "64 * (UMC_CAS_CMD.RD + UMC_CAS_CMD.WR) / seconds",
+        "64 * (DRAM_CHANNEL_DATA_CONTROLLER_0 + DRAM_CHANNEL_DATA_CONTROLLER_1 + DRAM_CHANNEL_DATA_CONTROLLER_2
+               + DRAM_CHANNEL_DATA_CONTROLLER_3 + DRAM_CHANNEL_DATA_CONTROLLER_4 + DRAM_CHANNEL_DATA_CONTROLLER_5
+               + DRAM_CHANNEL_DATA_CONTROLLER_6 + DRAM_CHANNEL_DATA_CONTROLLER_7) / seconds",
+        "(cas_count_read + cas_count_write) / seconds",
+        "(cas_count_read_sch0 + cas_count_read_sch1 + cas_count_write_sch0 + cas_count_write_sch1) / seconds",
+    ]).or_estimate(
+        "128 * (DRAM_CHANNEL_DATA_CONTROLLER_0 + DRAM_CHANNEL_DATA_CONTROLLER_2
+                + DRAM_CHANNEL_DATA_CONTROLLER_4 + DRAM_CHANNEL_DATA_CONTROLLER_6) / seconds",
+        "twice the traffic of four of the eight channels, since the data fabric has four counters",
+    ),
+    metric("dram_page_hit_ratio", "", "Share of DRAM accesses that found their page open", &[
+        "1 - UNC_M_ACT_COUNT.ALL / (UNC_M_CAS_COUNT.RD + UNC_M_CAS_COUNT.WR)",
+        "1 - UMC_ACT_CMD.ALL / (UMC_CAS_CMD.RD + UMC_CAS_CMD.WR)",
+    ]),
+    metric("dram_page_miss_ratio", "", "Share of DRAM accesses that found no page open", &[
+        "(UNC_M_ACT_COUNT.ALL - UNC_M_PRE_COUNT.PAGE_MISS) / (UNC_M_CAS_COUNT.RD + UNC_M_CAS_COUNT.WR)",
+    ]),
+    metric("dram_page_conflict_ratio", "", "Share of DRAM accesses that had to close another page", &[
+        "UNC_M_PRE_COUNT.PAGE_MISS / (UNC_M_CAS_COUNT.RD + UNC_M_CAS_COUNT.WR)",
+    ]),
+    metric("remote_read_ratio", "", "Share of a socket's memory reads that another socket asked for", &[
+        "UNC_CHA_REQUESTS.READS_REMOTE / UNC_CHA_REQUESTS.READS",
+    ]),
+    metric("upi_send_bandwidth", "B/s", "Data sent to other sockets", &[
+        "64 / 9 * UNC_UPI_TxL_FLITS.ALL_DATA / seconds",
+    ]),
+    metric("upi_receive_bandwidth", "B/s", "Data received from other sockets", &[
+        "64 / 9 * UNC_UPI_RxL_FLITS.ALL_DATA / seconds",
+    ]),
+    metric("io_in_bandwidth", "B/s", "Data from PCIe devices", &[
+        "(UNC_IIO_BANDWIDTH_IN.PART0_FREERUN + UNC_IIO_BANDWIDTH_IN.PART1_FREERUN
+          + UNC_IIO_BANDWIDTH_IN.PART2_FREERUN + UNC_IIO_BANDWIDTH_IN.PART3_FREERUN
+          + UNC_IIO_BANDWIDTH_IN.PART4_FREERUN + UNC_IIO_BANDWIDTH_IN.PART5_FREERUN
+          + UNC_IIO_BANDWIDTH_IN.PART6_FREERUN + UNC_IIO_BANDWIDTH_IN.PART7_FREERUN) / seconds",
+        "(UNC_IIO_BANDWIDTH_IN.PART0_FREERUN + UNC_IIO_BANDWIDTH_IN.PART1_FREERUN
+          + UNC_IIO_BANDWIDTH_IN.PART2_FREERUN + UNC_IIO_BANDWIDTH_IN.PART3_FREERUN) / seconds",
+    ]),
+    metric("io_out_bandwidth", "B/s", "Data to PCIe devices", &[
+        "(UNC_IIO_BANDWIDTH_OUT.PART0_FREERUN + UNC_IIO_BANDWIDTH_OUT.PART1_FREERUN
+          + UNC_IIO_BANDWIDTH_OUT.PART2_FREERUN + UNC_IIO_BANDWIDTH_OUT.PART3_FREERUN
+          + UNC_IIO_BANDWIDTH_OUT.PART4_FREERUN + UNC_IIO_BANDWIDTH_OUT.PART5_FREERUN
+          + UNC_IIO_BANDWIDTH_OUT.PART6_FREERUN + UNC_IIO_BANDWIDTH_OUT.PART7_FREERUN) / seconds",
+        "(UNC_IIO_BANDWIDTH_OUT.PART0_FREERUN + UNC_IIO_BANDWIDTH_OUT.PART1_FREERUN
+          + UNC_IIO_BANDWIDTH_OUT.PART2_FREERUN + UNC_IIO_BANDWIDTH_OUT.PART3_FREERUN) / seconds",
+    ]),
+    metric("fabric_receive_bandwidth", "B/s", "InfiniBand or Omni-Path data received", &["fabric.received / seconds"]),
+    metric("fabric_send_bandwidth", "B/s", "InfiniBand or Omni-Path data sent", &["fabric.sent / seconds"]),
+    metric("uncore_frequency", "Hz", "Mean clock of the mesh and L3", &["mean(UNC_U_CLOCKTICKS) / seconds"]),
+    metric("package_power", "W", "Mean power of the processors", &["PKG_ENERGY / seconds"]),
+    metric("dram_power", "W", "Mean power of the memory", &["DRAM_ENERGY / seconds"]),
+    metric("package_energy", "J", "Energy used by the processors", &["PKG_ENERGY"]),
+    metric("dram_energy", "J", "Energy used by the memory", &["DRAM_ENERGY"]),
+    metric("throttled_ratio", "", "Share of the time that the power limit slowed a processor", &[
+        "mean(PKG_THROTTLED) / seconds",
+    ]),
+];

@@ -1,0 +1,128 @@
+//! Profiles: named lists of events and metrics, in TOML.
+
+use std::{collections::BTreeMap, fs::File, io::Read, ops::Range, path::Path};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::{Error, Formula, error::did_you_mean, metrics::Builtin};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+macro_rules! builtin {
+    ($($name:literal),*) => {
+        [$(($name, include_str!(concat!("../../../config/profiles/", $name, ".toml")))),*]
+    };
+}
+
+const BUILTIN: [(&str, &str); 8] =
+    builtin!["default", "basic", "snoop-filter", "memory", "flops", "stalls", "energy", "ppc"];
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Contents {
+    description: String,
+    /// Each is one or more lists of events between bars, of which a CPU takes the first that it has.
+    pub events: Vec<Spanned<String>>,
+    pub optional: Vec<Spanned<String>>,
+    include: Vec<Spanned<String>>,
+    pub metrics: BTreeMap<Spanned<String>, MetricEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MetricEntry {
+    pub formula: Spanned<String>,
+    #[serde(default)]
+    pub units: String,
+}
+
+/// A profile whose syntax is sound. Its events are looked up once the CPU is known.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Profile {
+    /// The built-in name, or the path of the file.
+    name: String,
+    text: String,
+    pub(crate) contents: Contents,
+    pub(crate) included: Vec<Profile>,
+}
+
+impl Profile {
+    pub fn builtin_names() -> Vec<&'static str> {
+        BUILTIN.map(|(name, _)| name).into()
+    }
+
+    /// A built-in profile, or else the file at that path.
+    pub fn load(name_or_path: &str) -> Result<Profile, Error> {
+        if let Some(builtin) = Profile::builtin(name_or_path) {
+            return builtin;
+        }
+        if !name_or_path.contains(['/', '.']) && !Path::new(name_or_path).exists() {
+            return Err(Error(no_such_profile(name_or_path)));
+        }
+        Profile::parse(name_or_path, read_text(Path::new(name_or_path), MAX_BYTES)?)
+    }
+
+    fn builtin(name: &str) -> Option<Result<Profile, Error>> {
+        let &(name, text) = BUILTIN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        Some(Profile::parse(name, text.into()))
+    }
+
+    fn parse(name: &str, text: String) -> Result<Profile, Error> {
+        let mut profile =
+            Profile { name: name.into(), text, contents: Contents::default(), included: Vec::new() };
+        profile.contents = toml::from_str(&profile.text)
+            .map_err(|error| profile.error_at(error.span().unwrap_or_default(), error.message()))?;
+        for name in &profile.contents.include {
+            let unknown = || Err(profile.error_at(name.span(), &no_such_profile(name.get_ref())));
+            let included = Profile::builtin(name.get_ref()).unwrap_or_else(unknown)?;
+            if !profile.included.contains(&included) {
+                profile.included.push(included);
+            }
+        }
+        for (name, metric) in &profile.contents.metrics {
+            if Builtin::named(name.get_ref()).is_some() {
+                return Err(profile.error_at(name.span(), "a built-in metric has this name; choose another"));
+            }
+            let fault = |cause: &str| profile.error_at(metric.formula.span(), cause);
+            let formula =
+                Formula::parse(metric.formula.get_ref()).map_err(|error| fault(&error.to_string()))?;
+            if formula.events().is_empty() {
+                return Err(fault("a formula must name at least one event"));
+            }
+        }
+        Ok(profile)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn description(&self) -> &str {
+        &self.contents.description
+    }
+
+    /// `message`, above the line of the profile to which it applies.
+    pub(crate) fn error_at(&self, span: Range<usize>, message: &str) -> Error {
+        let line =
+            Snippet::source(&self.text).path(&self.name).annotation(AnnotationKind::Primary.span(span));
+        Error(Renderer::plain().render(&[Level::ERROR.no_name().primary_title(message).element(line)]))
+    }
+}
+
+fn no_such_profile(name: &str) -> String {
+    let (names, hint) = (Profile::builtin_names().join(", "), did_you_mean(name, Profile::builtin_names()));
+    format!("there is no profile {name}; the built-in ones are {names}{hint}")
+}
+
+/// The text of a file of at most `limit` bytes, without a byte-order mark.
+pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
+    let mut text = String::new();
+    let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_string(&mut text));
+    match read {
+        Ok(length) if length as u64 <= limit => Ok(text.trim_start_matches('\u{FEFF}').to_owned()),
+        Ok(_) => Err(Error(format!("{} is larger than the limit of {limit} bytes", path.display()))),
+        Err(cause) => Err(Error(format!("cannot read {}: {cause}", path.display()))),
+    }
+}

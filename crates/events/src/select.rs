@@ -1,0 +1,204 @@
+//! From what the user asked for to the events of one machine.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use hwtally_model::{CpuIdentity, MetricDefinition};
+
+use crate::{
+    Catalog, Encoding, Error, Event, Formula, Profile, Selection, Wanted,
+    catalog::Refusal,
+    error::did_you_mean,
+    formula,
+    metrics::{BUILTIN, Builtin},
+    spec::split_list,
+};
+
+/// Far more than can be rotated through any unit's counters to good purpose.
+const MAX_EVENTS: usize = 1024;
+
+/// What to record, before the CPU is known. An empty request means the `default` profile.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Request {
+    pub profile: Option<Profile>,
+    /// Each is a comma-separated list.
+    pub events: Vec<String>,
+    /// Each is a comma-separated list of metrics, which bring their events.
+    pub metrics: Vec<String>,
+    /// A folder of Intel's perfmon files.
+    pub event_files: Option<PathBuf>,
+}
+
+/// The events that `request` means on `cpu`, most important first.
+pub fn select(request: &Request, cpu: &CpuIdentity, kernel_events: &[Event]) -> Result<Selection, Error> {
+    let catalog = Catalog::new(cpu, kernel_events);
+    let mut builder = Builder { catalog, selection: Selection::default(), lacking: Vec::new() };
+    for spec in request.events.iter().flat_map(|list| split_list(list)) {
+        let event = builder.catalog.event(spec)?;
+        builder.add(event, Need::Required)?;
+    }
+    for name in request.metrics.iter().flat_map(|list| split_list(list)) {
+        builder.add_named_metric(name)?;
+    }
+    let wants_default = request.events.is_empty() && request.metrics.is_empty();
+    match &request.profile {
+        Some(profile) => builder.add_profile(profile)?,
+        None if wants_default => builder.add_profile(&Profile::load("default")?)?,
+        None => {}
+    }
+    builder.finish()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Required,
+    Usual,
+    Optional,
+}
+
+struct Builder<'a> {
+    catalog: Catalog<'a>,
+    selection: Selection,
+    /// Families of events, and metrics, that the profile wants and the CPU does not have.
+    lacking: Vec<String>,
+}
+
+impl Builder<'_> {
+    /// The position of `event`, which is added unless it is there already.
+    fn add(&mut self, event: Event, need: Need) -> Result<usize, Refusal> {
+        let (optional, required) = (need == Need::Optional, need == Need::Required);
+        let events = &mut self.selection.events;
+        let has_name = |known: &Wanted| known.event.name.eq_ignore_ascii_case(&event.name);
+        let counts_the_same = |known: &Wanted| {
+            let is_told_by_name = matches!(event.encoding, Encoding::FreeRunning | Encoding::File);
+            (known.event.unit, &known.event.encoding) == (event.unit, &event.encoding)
+                && (!is_told_by_name || known.event.standard_name() == event.standard_name())
+        };
+        // Two labels for one programmable event are two series, if the user asked for both.
+        let may_double = required && matches!(event.encoding, Encoding::Programmable(_));
+        let named = events.iter().position(has_name);
+        match named.or_else(|| events.iter().position(|known| !may_double && counts_the_same(known))) {
+            Some(at) if counts_the_same(&events[at]) => {
+                events[at].optional &= optional;
+                events[at].required |= required;
+                Ok(at)
+            }
+            Some(_) => {
+                Err(format!("two different events are called {}; rename one with name=", event.name).into())
+            }
+            None if events.len() == MAX_EVENTS => {
+                Err(format!("there are more than {MAX_EVENTS} events").into())
+            }
+            None => {
+                events.push(Wanted { event, optional, required });
+                Ok(events.len() - 1)
+            }
+        }
+    }
+
+    fn resolve_all<'s>(&self, specs: impl IntoIterator<Item = &'s str>) -> Result<Vec<Event>, Refusal> {
+        specs.into_iter().map(|spec| self.catalog.resolve(spec)).collect()
+    }
+
+    fn add_together(&mut self, events: Vec<Event>, need: Need) -> Result<Vec<usize>, Refusal> {
+        let positions =
+            events.into_iter().map(|event| self.add(event, need)).collect::<Result<Vec<_>, _>>()?;
+        self.selection.together.push(positions.clone());
+        Ok(positions)
+    }
+
+    fn add_named_metric(&mut self, name: &str) -> Result<(), Refusal> {
+        let Some(metric) = Builtin::named(name) else {
+            let hint = did_you_mean(name, BUILTIN.iter().map(|metric| metric.name));
+            return Err(format!("there is no metric {name}{hint}").into());
+        };
+        let formulas: Vec<_> = metric.formulas().collect();
+        // Where there is an estimate, it is because the exact formula's events do not fit the counters.
+        let estimates_first = formulas.iter().filter(|(_, caveat)| caveat.is_some()).chain(&formulas);
+        let mut attempts =
+            estimates_first.map(|(it, _)| self.resolve_all(it.events().iter().map(String::as_str)));
+        let events = attempts.find_map(Result::ok).ok_or_else(|| {
+            format!("{} has no events that give the metric {}", self.catalog.cpu_name(), metric.name)
+        })?;
+        self.add_together(events, Need::Required).map(drop)
+    }
+
+    /// Adds a formula's events, and spells them in it as they will be recorded.
+    fn add_metric(&mut self, metric: MetricDefinition, need: Need) -> Result<(), Refusal> {
+        if self.selection.metrics.iter().any(|known| known.name == metric.name) {
+            return Ok(());
+        }
+        let formula = Formula::parse(&metric.formula).map_err(|error| error.to_string())?;
+        let labelled = |name: &str| {
+            let mut chosen = self.selection.events.iter().map(|wanted| &wanted.event);
+            chosen.find(|event| event.name.eq_ignore_ascii_case(name)).cloned()
+        };
+        let events =
+            formula.events().iter().map(|name| labelled(name).map_or_else(|| self.catalog.resolve(name), Ok));
+        let positions = self.add_together(events.collect::<Result<_, _>>()?, need)?;
+        let recorded = positions.iter().map(|&at| formula::quote(&self.selection.events[at].event.name));
+        let spellings: HashMap<_, _> =
+            formula.events().iter().map(|it| it.to_ascii_lowercase()).zip(recorded).collect();
+        let formula =
+            formula::substitute(&metric.formula, |name| spellings.get(&name.to_ascii_lowercase()).cloned());
+        let formula = formula.map_err(|error| error.to_string())?;
+        self.selection.metrics.push(MetricDefinition { formula, ..metric });
+        Ok(())
+    }
+
+    /// Adds the first of the lists between bars that the CPU has in full.
+    fn add_choice(&mut self, choice: &str, need: Need) -> Result<(), Refusal> {
+        let mut attempts = choice.split('|').map(|list| self.resolve_all(split_list(list)));
+        let first = attempts.next().unwrap_or(Ok(Vec::new()));
+        let events = first.or_else(|refusal| attempts.find_map(Result::ok).ok_or(refusal))?;
+        events.into_iter().try_for_each(|event| self.add(event, need).map(drop))
+    }
+
+    fn add_profile(&mut self, profile: &Profile) -> Result<(), Error> {
+        let contents = &profile.contents;
+        let usual = contents.events.iter().map(|choice| (choice, Need::Usual));
+        for (choice, need) in usual.chain(contents.optional.iter().map(|choice| (choice, Need::Optional))) {
+            match self.add_choice(choice.get_ref(), need) {
+                Err(Refusal::Wrong(cause)) => return Err(profile.error_at(choice.span(), &cause)),
+                Err(Refusal::Absent(_)) if need == Need::Usual => {
+                    let first = choice.get_ref().split([',', '|']).next().unwrap_or_default();
+                    self.lacking.push(first.trim().to_owned());
+                }
+                _ => {}
+            }
+        }
+        for (name, entry) in &contents.metrics {
+            let (name, formula) = (name.get_ref().clone(), entry.formula.get_ref().clone());
+            let metric = MetricDefinition { name: name.clone(), formula, units: entry.units.clone() };
+            match self.add_metric(metric, Need::Usual) {
+                Err(Refusal::Wrong(cause)) => return Err(profile.error_at(entry.formula.span(), &cause)),
+                Err(Refusal::Absent(cause)) => {
+                    self.selection.notes.push(format!("no metric {name}: {cause}"))
+                }
+                Ok(()) => {}
+            }
+        }
+        profile.included.iter().try_for_each(|included| self.add_profile(included))?;
+        self.selection.profile = profile.name().to_owned();
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Selection, Error> {
+        if !self.lacking.is_empty() {
+            let (cpu, events) = (self.catalog.cpu_name(), families(&self.lacking).join(", "));
+            self.selection.notes.push(format!("hwtally knows no way to count these on {cpu}: {events}"));
+        }
+        if self.selection.events.is_empty() {
+            let why =
+                self.selection.notes.last().map_or("name events with -e or in a profile", String::as_str);
+            return Err(Error(format!("there is nothing to count: {why}")));
+        }
+        Ok(self.selection)
+    }
+}
+
+/// The names, with several of one family shortened to `FAMILY.*`.
+fn families(names: &[String]) -> Vec<String> {
+    let family = |name: &'_ String| name.split('.').next().unwrap_or_default().to_owned();
+    let runs = names.chunk_by(|a, b| family(a) == family(b));
+    runs.map(|run| if run.len() > 1 { family(&run[0]) + ".*" } else { run[0].clone() }).collect()
+}
