@@ -1,0 +1,7 @@
+//! The recording format, from the writer's door to the reader's.
+#![allow(clippy::unwrap_used)]
+
+mod damage;
+mod fixture;
+mod reading;
+mod writing;
