@@ -6,6 +6,7 @@
 
 pub mod clock;
 pub mod environment;
+pub mod firmware;
 mod host;
 pub mod identity;
 mod machine;
@@ -13,6 +14,7 @@ mod mapping;
 pub mod msr;
 pub mod pci;
 pub mod perf;
+pub mod space;
 pub mod topology;
 
 pub use host::Host;
