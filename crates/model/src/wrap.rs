@@ -19,6 +19,12 @@ pub fn largest_step(max_rate: f64, seconds: f64) -> u64 {
     ((max_rate * (seconds + READ_SKEW_SECONDS)) as u64).min(u64::MAX >> 1)
 }
 
+/// Whether `raw` is at most one step past zero or half the range, where other tools start their counters.
+/// A reload can pass for an ordinary step, so such a counter is suspect when one beside it was reloaded.
+pub fn near_a_fresh_start(raw: u64, width: u8, largest_step: u64) -> bool {
+    raw & mask(width) >> 1 <= largest_step
+}
+
 /// The least time in which a counter can go all the way round.
 pub fn seconds_to_wrap(width: u8, max_rate: f64) -> f64 {
     mask(width) as f64 / max_rate
