@@ -1,1 +1,30 @@
-//! Register-level simulated nodes.
+//! Register-level simulated nodes, behind the same door as a real one.
+//!
+//! A [`Node`] is a [`hwtally_hw::Machine`] built from a [`Spec`]. A [`Load`] makes each
+//! [`Quantity`] grow at some rate, and a counter follows a quantity only while its registers say
+//! so. The node knows the true totals, and lists every access that real hardware would not take.
+//!
+//! Nothing here uses hwtally's own register tables: the two are separate witnesses.
+#![allow(dead_code)]
+
+mod bank;
+mod board;
+mod chips;
+mod codes;
+mod cpuid;
+mod design;
+mod devices;
+mod files;
+mod load;
+mod meter;
+mod node;
+mod quantity;
+mod shape;
+mod spec;
+mod state;
+
+pub use load::Load;
+pub use node::{ChangedControl, Node, UnknownNode};
+pub use quantity::Quantity;
+pub use spec::{Chip, DevMem, Numbering, Spec, TableFault};
+pub use state::{Accesses, Rejection};
