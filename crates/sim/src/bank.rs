@@ -13,6 +13,8 @@ const KERNEL_SHARE: u8 = 1;
 /// What is left of a count that the hardware gets wrong.
 const SPOILED: Portion = Portion::Below(17);
 const ENABLE: u64 = bit(22);
+/// A box control holds only the one of these that freezes it.
+const FREEZE: u64 = bit(0) | bit(8);
 
 #[derive(Clone, Copy, Default)]
 pub struct Cell {
@@ -174,7 +176,8 @@ impl Bank {
     fn tap(&self, role: Role) -> Option<Tap> {
         let enabled =
             |position: u8| self.control(Role::GlobalControl).is_none_or(|all| all >> position & 1 == 1);
-        let frozen = self.socket_frozen || self.control(Role::BoxControl).is_some_and(|control| control != 0);
+        let frozen =
+            self.socket_frozen || self.control(Role::BoxControl).is_some_and(|control| control & FREEZE != 0);
         let own = |quantity, portion| Tap { portion, ..Tap::of(self.place, quantity) };
         match (role, self.design.style) {
             (Role::Free(quantity, skip), _) => Some(Tap::of(self.place_after(skip), quantity)),

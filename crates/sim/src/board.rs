@@ -130,10 +130,10 @@ impl Board {
             _ => index,
         };
         let mut bank = Bank::new(design, socket, index, self.meter.place(site, socket, position));
-        if site == Site::Slice && index >= self.spec.slices {
+        if matches!(site, Site::Slice | Site::Channel) && index >= site.places(&self.spec) {
             bank.health = Health::Phantom;
         }
-        if site == Site::Channel && self.spec.garbage_channels.contains(&(socket, index)) {
+        if matches!(design.name, "imc" | "umc") && self.spec.garbage_channels.contains(&(socket, index)) {
             bank.health = Health::Garbage;
         }
         self.banks.push(bank);
@@ -166,12 +166,13 @@ impl Board {
     pub fn socket_msrs(&mut self, design: Design, bases: impl IntoIterator<Item = u32>) {
         let design = Arc::new(design);
         for (index, base) in (0..).zip(bases) {
-            self.socket_msrs_at(&design, index, base);
+            self.socket_msrs_at(&design, base, |_| index);
         }
     }
 
-    pub fn socket_msrs_at(&mut self, design: &Arc<Design>, index: u32, base: u32) {
-        let places = (0..self.spec.sockets).map(|socket| (socket, index)).collect();
+    /// One box on each socket, whose number may differ between them.
+    pub fn socket_msrs_at(&mut self, design: &Arc<Design>, base: u32, index: impl Fn(u32) -> u32) {
+        let places = (0..self.spec.sockets).map(|socket| (socket, index(socket))).collect();
         self.add_msrs(design, base, Scope::Socket, places);
     }
 

@@ -129,6 +129,30 @@ impl Design {
         self.control("box_ctl", offset, Role::BoxControl, writable).forgetting(!freeze)
     }
 
+    /// A UPI link's box control, in which PCM expects bits 17:16 to read back.
+    pub fn link_control(self, offset: u32) -> Design {
+        self.box_control(offset).last(|register| register.held |= register.writable & bits(17, 16))
+    }
+
+    /// A free-running counter for each of the first `count` ports of an IIO stack.
+    pub fn ports(
+        self,
+        name: &str,
+        count: u8,
+        (first, step): (u32, u32),
+        quantity: Quantity,
+        width: u64,
+    ) -> Design {
+        (0..count).fold(self, |design, port| {
+            design.read_only(
+                format!("{name}{port}"),
+                first + step * u32::from(port),
+                Role::Free(quantity, port),
+                width,
+            )
+        })
+    }
+
     /// An uncore box's clock counter.
     pub fn fixed(self, control: u32, counter: u32, quantity: Quantity, portion: Portion) -> Design {
         self.control("fixed_ctl", control, Role::FixedControl, bits(20, 19) | bit(22))

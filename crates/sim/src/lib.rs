@@ -5,7 +5,6 @@
 //! so. The node knows the true totals, and lists every access that real hardware would not take.
 //!
 //! Nothing here uses hwtally's own register tables: the two are separate witnesses.
-#![allow(dead_code)]
 
 mod bank;
 mod board;

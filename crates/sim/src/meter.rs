@@ -23,6 +23,10 @@ pub enum Portion {
     Above(u8),
 }
 
+impl Portion {
+    pub const HALF: Portion = Portion::Below(32);
+}
+
 /// What a counter follows: a sum of the quantities of one place. The default follows nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tap {
@@ -129,6 +133,11 @@ impl Meter {
 
     pub fn delivered(&self, quantity: Quantity, socket: u32, index: u32) -> u64 {
         self.total(Tap::of(self.place(quantity.site(), socket, index), quantity))
+    }
+
+    pub fn add(&mut self, quantity: Quantity, socket: u32, index: u32, count: u64) {
+        let place = self.place(quantity.site(), socket, index) as usize;
+        self.flows[place + quantity.slot()].base += count;
     }
 
     /// From now on everything grows as `load` says, except on offline CPUs and garbage channels.

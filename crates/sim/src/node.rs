@@ -69,6 +69,20 @@ impl Node {
         self.state.now().board.meter.advance(time.as_secs_f64());
     }
 
+    /// The slice of socket 0 that is home to a line. As in the real hash, 512 aligned lines spread as
+    /// evenly as they can, and the last slices get those that are left over.
+    pub fn home_of(&self, physical: u64) -> u32 {
+        let slices = u64::from(self.state.now().board.spec.slices);
+        let line = (physical >> 6 ^ fastrand::Rng::with_seed(physical >> 15).u64(..)) % 512;
+        (slices - 1 - line * 167 % 512 % slices) as u32
+    }
+
+    /// Loads from a line that miss every cache.
+    pub fn touch_line(&self, physical: u64, loads: u64) {
+        let home = self.home_of(physical);
+        self.state.now().board.meter.add(Quantity::SliceMisses, 0, home, loads);
+    }
+
     /// Since the node was built.
     pub fn seconds(&self) -> f64 {
         self.state.now().board.meter.seconds()

@@ -1,6 +1,6 @@
 //! What to build.
 
-/// A processor. `Unknown` is an Intel part that no table knows.
+/// A processor. `Unknown` is a small Sapphire Rapids under a model number that no table knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Chip {
     SkylakeSp,
@@ -43,8 +43,8 @@ pub(crate) const PARTS: [Part; 11] = [
     part(Chip::SkylakeSp,      "skylake-sp",      [6, 0x55, 4],    [2100, 24, 24,  6, 3,  6, 1333]),
     part(Chip::CascadeLake,    "cascade-lake",    [6, 0x55, 7],    [2500, 20, 26,  6, 3,  6, 1467]),
     part(Chip::IceLakeSp,      "ice-lake-sp",     [6, 0x6A, 6],    [2300, 36, 40,  8, 3,  6, 1600]),
-    part(Chip::SapphireRapids, "sapphire-rapids", [6, 0x8F, 8],    [2000, 32, 36,  8, 4, 10, 2400]),
-    part(Chip::EmeraldRapids,  "emerald-rapids",  [6, 0xCF, 2],    [2100, 32, 40,  8, 4, 10, 2800]),
+    part(Chip::SapphireRapids, "sapphire-rapids", [6, 0x8F, 8],    [2000, 32, 36,  8, 4, 12, 2400]),
+    part(Chip::EmeraldRapids,  "emerald-rapids",  [6, 0xCF, 2],    [2100, 32, 40,  8, 4, 12, 2800]),
     part(Chip::GraniteRapids,  "granite-rapids",  [6, 0xAD, 1],    [2400, 64, 72, 12, 6, 10, 3200]),
     part(Chip::Unknown,        "unknown",         [6, 0xFE, 0],    [2600,  8,  8,  4, 2,  2, 3200]),
     part(Chip::Zen2,           "zen2",            [0x17, 0x31, 0], [2500, 32,  8,  8, 0,  0, 1600]),

@@ -139,5 +139,6 @@ pub fn node_id_words(board: &Board, socket: u32) -> [(u32, u32); 2] {
 
 /// A mask of `most` bits with one set for each CHA, and gaps where a part would have dead ones.
 pub fn cha_mask(board: &Board, socket: u32, most: u32) -> u64 {
-    (0..board.spec.slices.min(most)).map(|cha| bit((cha * most / board.spec.slices + socket) % most)).sum()
+    let chas = board.spec.slices.min(most);
+    (0..chas).map(|cha| bit((cha * most / chas + socket) % most)).sum()
 }

@@ -1,10 +1,14 @@
 //! Each processor's registers and their addresses.
 
+mod discovery;
+mod ice_lake;
 mod intel;
+mod sapphire;
 mod skylake;
+mod zen;
 
 use crate::{
-    Spec,
+    Chip, Spec,
     bank::Bank,
     board::Board,
     design::{Role, bit},
@@ -14,7 +18,14 @@ pub use intel::core_counters;
 
 pub fn build(spec: Spec) -> Board {
     let mut board = Board::empty(spec);
-    skylake::populate(&mut board);
+    match board.spec.chip {
+        Chip::SkylakeSp | Chip::CascadeLake => skylake::populate(&mut board),
+        Chip::IceLakeSp => ice_lake::populate(&mut board),
+        Chip::SapphireRapids | Chip::EmeraldRapids | Chip::GraniteRapids | Chip::Unknown => {
+            sapphire::populate(&mut board)
+        }
+        Chip::Zen2 | Chip::Zen3 | Chip::Zen4 | Chip::Zen5 => zen::populate(&mut board),
+    }
     for bank in &mut board.banks {
         power_on(bank, &board.spec, &board.meter);
     }

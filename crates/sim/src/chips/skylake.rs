@@ -29,7 +29,7 @@ pub fn populate(board: &mut Board) {
     intel::add_early_controllers(board);
     board.socket_msrs(cha(), (0..MOST_CHAS).map(|n| 0xE00 + 0x10 * n));
     for stack in 0..board.spec.chip.part().stacks {
-        board.socket_msrs_at(&iio(stack).into(), stack, 0);
+        board.socket_msrs_at(&iio(stack).into(), 0, |_| stack);
     }
     let (imc, upi) = (Arc::new(imc()), Arc::new(upi()));
     for socket in 0..board.spec.sockets {
@@ -78,22 +78,15 @@ fn imc() -> Design {
 fn upi() -> Design {
     Design::new("upi", EarlyUncore, Site::Link, codes::UPI)
         .counters(4, (0x350, 8), (0x318, 8), UNCORE_SELECTOR | bits(55, 32) & !bit(44))
-        .box_control(0x378)
+        .link_control(0x378)
 }
 
 fn iio(stack: u32) -> Design {
     let (base, free, width) = (0xA40 + 0x20 * stack, 0xB00 + 0x10 * stack, bits(35, 0));
-    let design = Design::new("iio", EarlyUncore, Site::Port, codes::IIO)
+    Design::new("iio", EarlyUncore, Site::Port, codes::IIO)
         .box_control(base)
         .counters(4, (base + 8, 1), (base + 1, 1), UNCORE_SELECTOR | bits(46, 32))
-        .read_only("clock", base + 5, Role::Free(StackCycles, 0), width);
-    (0..4).fold(design, |design, port| {
-        let at = free + u32::from(port);
-        design.read_only(format!("in{port}"), at, Role::Free(Inbound, port), width).read_only(
-            format!("out{port}"),
-            at + 4,
-            Role::Free(Outbound, port),
-            width,
-        )
-    })
+        .read_only("clock", base + 5, Role::Free(StackCycles, 0), width)
+        .ports("in", 4, (free, 1), Inbound, width)
+        .ports("out", 4, (free + 4, 1), Outbound, width)
 }

@@ -124,3 +124,88 @@ pub const IIO: Codes = Codes {
     },
     ..Codes::of(&[&[exactly(0x01, 0x00, StackCycles)]])
 };
+
+/// Of the `CYCLE_ACTIVITY` events, only the total and the memory stalls run on counters 4 to 7.
+fn late_core_counters(selector: u64) -> u32 {
+    match (event(selector), event(selector >> 8)) {
+        (0x2E | 0x3C, _) | (0xA3, 0x04 | 0x10 | 0x14) => 0xFF,
+        (0x03..=0x56 | 0x60..=0x61 | 0x79..=0x87 | 0xA3 | 0xD0..=0xD4 | 0xEF..=0xF4, _) => 0x0F,
+        _ => 0xFF,
+    }
+}
+
+const SLOTS: &[Code] = &[exactly(0xA4, 0x01, Slots), exactly(0xA4, 0x02, BackendSlots)];
+
+pub const ICE_LAKE_CORE: Codes = Codes {
+    counters: |selector| {
+        if matches!(event(selector), 0xB0..=0xBD) { 0x0F } else { late_core_counters(selector) }
+    },
+    ..Codes::of(&[CORE, EARLY_CORE, SLOTS])
+};
+
+pub const LATE_CORE: Codes = Codes {
+    counters: late_core_counters,
+    ..Codes::of(&[
+        CORE,
+        SLOTS,
+        &[
+            exactly(0x3C, 0x01, ReferenceCycles),
+            exactly(0x25, 0x1F, L2Fills),
+            exactly(0x21, 0x10, L3Misses),
+            with_bits(0x27, 0x02, EvictionSnoops),
+            exactly(0x47, 0x03, L1MissStalls).threshold(3),
+            exactly(0x47, 0x05, L2MissStalls).threshold(5),
+            exactly(0x47, 0x09, L3MissStalls).threshold(9),
+        ],
+    ])
+};
+
+/// Requests from cores that miss: all of them, and demand reads.
+const TOR: &[Code] = &[
+    exactly(0x35, 0x01, SliceMisses).extended(0xC0_01FE),
+    exactly(0x35, 0x01, SliceMisses).extended(0xC8_17FE),
+    exactly(0x36, 0x01, MissOccupancy).extended(0xC0_01FE),
+    exactly(0x36, 0x01, MissOccupancy).extended(0xC8_17FE),
+];
+
+const fn cha(lists: &'static [&'static [Code]]) -> Codes {
+    Codes { counters: cha_counters, ..Codes::of(lists) }
+}
+
+pub const ICE_LAKE_CHA: Codes = cha(&[CHA, TOR, EVICTIONS, &[exactly(0x00, 0x00, SliceCycles)]]);
+/// Intel publishes no eviction event for it.
+pub const SAPPHIRE_CHA: Codes = cha(&[CHA, TOR, &[exactly(0x01, 0x00, SliceCycles)]]);
+pub const GRANITE_CHA: Codes = cha(&[CHA, TOR, EVICTIONS, &[exactly(0x01, 0x00, SliceCycles)]]);
+
+pub const ICE_LAKE_IMC: Codes = Codes::of(&[&[
+    exactly(0x00, 0x00, DramCycles),
+    with_bits(0x04, 0x0F, DramReads),
+    with_bits(0x04, 0x30, DramWrites),
+    with_bits(0x01, 0x0B, Activates),
+    with_bits(0x02, 0x0C, PageConflicts),
+    with_bits(0x02, 0x10, PageCloses),
+]]);
+
+const LATE_IMC: &[Code] = &[
+    exactly(0x01, 0x01, DramCycles),
+    exactly(0x01, 0x00, DramCycles).only(Portion::HALF),
+    with_bits(0x02, 0xF7, Activates),
+    with_bits(0x03, 0x77, PageConflicts),
+    with_bits(0x03, 0x88, PageCloses),
+];
+
+pub const SAPPHIRE_IMC: Codes =
+    Codes::of(&[LATE_IMC, &[with_bits(0x05, 0xCF, DramReads), with_bits(0x05, 0xF0, DramWrites)]]);
+
+/// The two sub-channels carry unequal shares, so that doubling one of them shows.
+pub const GRANITE_IMC: Codes = Codes::of(&[
+    LATE_IMC,
+    &[
+        with_bits(0x05, 0xCF, DramReads).only(Portion::Below(31)),
+        with_bits(0x05, 0xF0, DramWrites).only(Portion::Below(31)),
+        with_bits(0x06, 0xCF, DramReads).only(Portion::Above(31)),
+        with_bits(0x06, 0xF0, DramWrites).only(Portion::Above(31)),
+    ],
+]);
+
+pub const LATE_PCU: Codes = Codes::of(&[PCU, &[exactly(0x01, 0x00, PcuCycles)]]);

@@ -1,5 +1,6 @@
 //! What each selector value counts. An event that is not listed counts nothing.
 
+pub mod amd;
 pub mod intel;
 
 use crate::{
@@ -40,6 +41,10 @@ impl Code {
 
     const fn threshold(self, threshold: u64) -> Code {
         self.and(bits(31, 24), threshold << 24)
+    }
+
+    const fn extended(self, umask: u64) -> Code {
+        self.and(bits(63, 32), umask << 32)
     }
 
     const fn only(self, portion: Portion) -> Code {

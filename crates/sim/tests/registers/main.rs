@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod faults;
+mod later;
 mod skylake;
 
 use std::time::Duration;
