@@ -1,0 +1,177 @@
+//! What a reader of a report should know, each thing said once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hwtally_model::{CpuList, GapCause, Header, Quality, Record, Unit, Window, WindowState};
+use hwtally_store::Recording;
+
+use super::MetricRow;
+use crate::{By, Group, Result, Selection, Totals, groups, totals::Cause};
+
+/// How many things of one kind are named before the rest are only counted.
+const NAMED: usize = 4;
+
+fn some_of(names: &[String]) -> String {
+    match names.split_at_checked(NAMED) {
+        Some((named, rest)) if rest.len() > 1 => format!("{} and {} more", named.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+fn verdict(quality: Quality) -> &'static str {
+    match quality {
+        Quality::Ok | Quality::Estimated => "Estimated",
+        Quality::Partial => "Partial",
+        Quality::Invalid => "Not measured",
+    }
+}
+
+pub fn on_selection(header: &Header, selection: &Selection, by: By) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some(model) = &header.simulated {
+        notes.push(format!("These counts are simulated ({model}): no hardware was measured."));
+    }
+    match selection.window.as_ref().map(|window| window.state) {
+        Some(WindowState::Open) => notes.push("The window is still open: totals run to the last sample.".into()),
+        Some(WindowState::Abandoned) => notes.push(
+            "The window is unfinished: it was abandoned when its owner's connection dropped, and totals run to then."
+                .into(),
+        ),
+        Some(WindowState::Closed) | None => {}
+    }
+    if by == By::Core && header.topology.cpus.is_empty() {
+        notes
+            .push("The recording does not say which CPUs share a core; --by instance shows each CPU.".into());
+    }
+    notes.extend(header.notes.iter().cloned());
+    notes
+}
+
+/// One note for each reason, with the events that it touches.
+pub fn on_counters(totals: &Totals) -> Vec<String> {
+    let events = groups(totals.header(), By::Node);
+    let mut general = BTreeMap::new();
+    let mut touched: BTreeMap<_, Vec<&Group>> = BTreeMap::new();
+    for event in &events {
+        for objection in totals.objections(&event.members) {
+            if let Cause::Stretch(quality, text) = objection.cause {
+                general.insert(text, quality);
+            } else {
+                let key = (std::cmp::Reverse(objection.quality), objection.text, objection.instances);
+                touched.entry(key).or_default().push(event);
+            }
+        }
+    }
+    let general =
+        general.into_iter().map(|(text, quality)| format!("{}: every counter: {text}.", verdict(quality)));
+    let particular = touched.into_iter().map(|((quality, text, instances), some)| {
+        let place = instances.map(|instances| format!(" on {instances}")).unwrap_or_default();
+        format!(
+            "{}: {}{place}: {}.",
+            verdict(quality.0),
+            name_events(&some, &events),
+            text.trim_end_matches('.')
+        )
+    });
+    let offline = Some(totals.offline_cpus()).filter(|cpus| !cpus.0.is_empty());
+    let offline = offline.map(|cpus| format!("Offline throughout, and so in no sum: CPU {cpus}."));
+    general.chain(particular).chain(offline).collect()
+}
+
+/// Names a unit in the place of all its events.
+fn name_events(some: &[&Group], all: &[Group]) -> String {
+    let count_of = |unit: Unit| all.iter().filter(|event| event.unit == unit).count();
+    let (mut units, mut events) = (Vec::new(), Vec::new());
+    for of_unit in some.chunk_by(|a, b| a.unit == b.unit) {
+        match of_unit[0].unit {
+            unit if of_unit.len() > 1 && of_unit.len() == count_of(unit) => units.push(unit.name()),
+            _ => events.extend(of_unit.iter().map(|event| event.event.clone())),
+        }
+    }
+    let units = (!units.is_empty()).then(|| format!("all {} events", units.join(", ")));
+    let events = (!events.is_empty()).then(|| some_of(&events));
+    units.into_iter().chain(events).collect::<Vec<_>>().join("; ")
+}
+
+/// The reasons that are a metric's own, and not those of its counters.
+pub fn on_metrics(rows: &[MetricRow], refused: &[(String, String)]) -> Vec<String> {
+    let mut names: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    for row in rows.iter().filter(|row| row.socket.is_none() && row.index.is_none()) {
+        if let Some(reason) = row.reason.as_ref().filter(|_| row.is_own_reason) {
+            names.entry((row.quality, reason)).or_default().push(row.name.clone());
+        }
+    }
+    for (name, reason) in refused {
+        names.entry((Quality::Invalid, reason)).or_default().push(name.clone());
+    }
+    let note = |((quality, reason), names): ((Quality, &String), Vec<String>)| {
+        let verdict = if quality == Quality::Invalid { "No value" } else { verdict(quality) };
+        format!("{verdict}: {}: {reason}.", some_of(&names))
+    };
+    names.into_iter().map(note).collect()
+}
+
+pub fn on_gaps(recording: &Recording, selection: &Selection, totals: &Totals) -> Result<Vec<String>> {
+    let Some((start, end)) = totals.extent else { return Ok(Vec::new()) };
+    let mut gaps = BTreeMap::new();
+    for (_, record) in recording.remarks(selection.samples())? {
+        let Record::Gap(gap) = record else { continue };
+        let ticks = gap.to_tsc.min(end.tsc).saturating_sub(gap.from_tsc.max(start.tsc));
+        let what = match gap.cause {
+            GapCause::Paused => "Counting was paused",
+            GapCause::NotWritten => "Samples could not be written",
+            GapCause::Suspended => "The node was suspended",
+            GapCause::Restarted => "Nothing was recording",
+        };
+        if ticks > 0 && totals.header().tsc_hz > 0.0 {
+            gaps.entry(what).or_insert((0.0, gap.detail)).0 += ticks as f64 / totals.header().tsc_hz;
+        }
+    }
+    let note = |(what, (seconds, detail)): (&str, (f64, String))| match detail.is_empty() {
+        true => format!("{what} for {seconds:.3} s."),
+        false => format!("{what} for {seconds:.3} s ({detail})."),
+    };
+    Ok(gaps.into_iter().map(note).collect())
+}
+
+fn cpus_of(window: &Window) -> Option<CpuList> {
+    window.labels.get(Window::CPUS)?.parse().ok()
+}
+
+/// Names the other jobs that ran on a socket of the selected one.
+pub fn on_neighbours(recording: &Recording, selection: &Selection, header: &Header) -> Result<Vec<String>> {
+    let Some((own, own_cpus)) = selection.window.as_ref().and_then(|it| Some((it, cpus_of(it)?))) else {
+        return Ok(Vec::new());
+    };
+    let sockets_of = |cpus: &CpuList| -> BTreeSet<u32> {
+        cpus.iter().filter_map(|cpu| header.topology.cpu(cpu)).map(|cpu| cpu.socket).collect()
+    };
+    let mut neighbours: BTreeMap<u32, Vec<String>> = BTreeMap::new();
+    for other in recording.windows_during(selection.samples())? {
+        let Some(cpus) = cpus_of(&other).filter(|_| !is_same_job(own, &other)) else { continue };
+        if selection.overlaps(recording, &other)? {
+            for &socket in sockets_of(&own_cpus).intersection(&sockets_of(&cpus)) {
+                neighbours
+                    .entry(socket)
+                    .or_default()
+                    .push(format!("{} (window {}, CPU {cpus})", other.name, other.id));
+            }
+        }
+    }
+    let note = |(socket, jobs): (u32, Vec<String>)| {
+        format!("Socket {socket} was shared with {}: its figures include that work.", some_of(&jobs))
+    };
+    Ok(neighbours.into_iter().map(note).collect())
+}
+
+/// A step is no neighbour of the job that it is part of.
+fn is_same_job(a: &Window, b: &Window) -> bool {
+    let job = |window: &Window| window.labels.get("job").cloned();
+    a.id == b.id || (job(a).is_some() && job(a) == job(b))
+}
+
+pub fn on_damage(recording: &Recording) -> Option<String> {
+    let damage = recording.damage();
+    let more = if damage.len() > 1 { format!(", and {} more", damage.len() - 1) } else { String::new() };
+    Some(format!("The recording is damaged ({}{more}); `hwtally verify` lists all damage.", damage.first()?))
+}

@@ -1,0 +1,191 @@
+//! From what a user asks for to places in a recording.
+
+use std::ops::RangeInclusive;
+
+use hwtally_model::{Edge, Window};
+use hwtally_store::{Recording, Run, Samples, Span};
+
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Selector {
+    #[default]
+    All,
+    /// An id; or else a name, which selects its latest window.
+    Window(String),
+    /// The second sample minus the first.
+    Samples(u64, u64),
+    /// In the latest boot that has samples in the range.
+    Tsc { from: Option<u64>, to: Option<u64> },
+}
+
+/// A moment in a recording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Point {
+    pub sequence: u64,
+    /// Unless the moment is that of the sample: its TSC, which lies in the interval that follows.
+    pub tsc: Option<u64>,
+}
+
+impl Point {
+    fn at(sequence: u64) -> Point {
+        Point { sequence, tsc: None }
+    }
+
+    /// The first sample at or after the moment.
+    pub fn ceiling(self) -> u64 {
+        self.sequence.saturating_add(self.tsc.is_some().into())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stretch {
+    pub start: Point,
+    pub end: Point,
+    /// What was asked for reaches beyond the samples.
+    pub clipped: bool,
+    /// The window has no end yet.
+    pub unfinished: bool,
+}
+
+/// Finds edges among the samples; quickly, if they come in order of time.
+pub(crate) struct Locator<'a> {
+    samples: Samples<'a>,
+    runs: Vec<Run>,
+    span: Span,
+}
+
+impl<'a> Locator<'a> {
+    pub fn new(recording: &'a Recording) -> Result<Self> {
+        let span =
+            recording.span().ok_or_else(|| Error::NoSamples(recording.path().display().to_string()))?;
+        Ok(Locator { samples: recording.samples(..), runs: recording.runs(), span })
+    }
+
+    /// The point of `edge`, and whether it had to be moved there. That of a run with no samples is `otherwise`.
+    pub fn edge(&mut self, edge: &Edge, otherwise: u64) -> Result<(Point, bool)> {
+        let otherwise = otherwise.clamp(self.span.first, self.span.last);
+        let (point, moved) = match (edge.sample, self.runs.iter().find(|run| run.id == edge.run)) {
+            (Some(sequence), _) => (Point::at(sequence), false),
+            (None, Some(&run)) => self.tsc(run, edge.tsc)?,
+            (None, None) => (Point::at(otherwise), true),
+        };
+        Ok(match point {
+            _ if point.sequence < self.span.first => (Point::at(self.span.first), true),
+            _ if point.ceiling() > self.span.last => (Point::at(self.span.last), true),
+            _ => (point, moved),
+        })
+    }
+
+    /// The stretch of a window, from the points of its edges.
+    pub fn stretch(&self, start: (Point, bool), end: Option<(Point, bool)>) -> Stretch {
+        let (last, clipped) = end.unwrap_or((Point::at(self.span.last), false));
+        Stretch { start: start.0, end: last, clipped: clipped || start.1, unfinished: end.is_none() }
+    }
+
+    fn tsc(&mut self, run: Run, tsc: u64) -> Result<(Point, bool)> {
+        Ok(match self.samples.at_or_before(run.id, tsc)? {
+            Some((sequence, at)) => (Point { sequence, tsc: (at != tsc).then_some(tsc) }, false),
+            None => (Point::at(run.span.first), true),
+        })
+    }
+
+    fn between_edges(&mut self, start: &Edge, end: Option<&Edge>) -> Result<Stretch> {
+        let (start, end) = (self.edge(start, 0)?, end.map(|end| self.edge(end, u64::MAX)).transpose()?);
+        Ok(self.stretch(start, end))
+    }
+
+    fn between_tscs(&mut self, recording: &Recording, from: Option<u64>, to: Option<u64>) -> Result<Stretch> {
+        let overlaps = |run: &&Run| {
+            from.is_none_or(|from| from < run.span.last_tsc) && to.is_none_or(|to| to > run.span.first_tsc)
+        };
+        let boot_of = |run: &Run| Ok::<_, Error>(recording.header_of(run.id)?.map(|it| it.boot_id.clone()));
+        let mut candidates = self.runs.iter().rev().filter(overlaps);
+        let Some(&last) = candidates.next() else {
+            let span = self.runs.last().map_or(self.span, |run| run.span);
+            return Err(Error::NoSuchTsc { first: span.first_tsc, last: span.last_tsc });
+        };
+        let (boot, mut first) = (boot_of(&last)?, last);
+        for run in candidates {
+            if run.span.last_tsc > first.span.first_tsc || boot_of(run)? != boot {
+                break;
+            }
+            first = *run;
+        }
+        let start = match from {
+            Some(from) => self.tsc(first, from)?,
+            None => (Point::at(first.span.first), false),
+        };
+        let end = match to {
+            Some(to) if to <= last.span.last_tsc => self.tsc(last, to)?,
+            _ => (Point::at(last.span.last), to.is_some()),
+        };
+        Ok(self.stretch(start, Some(end)))
+    }
+}
+
+/// The part of a recording that a [`Selector`] picks.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub window: Option<Window>,
+    pub(crate) stretch: Stretch,
+}
+
+impl Selection {
+    pub fn of(recording: &Recording, selector: &Selector) -> Result<Selection> {
+        let mut locator = Locator::new(recording)?;
+        let Span { first, last, .. } = locator.span;
+        let samples = |from, to| locator.stretch((Point::at(from), false), Some((Point::at(to), false)));
+        let (window, stretch) = match *selector {
+            Selector::All => (None, samples(first, last)),
+            Selector::Samples(from, to) if first <= from && from <= to && to <= last => {
+                (None, samples(from, to))
+            }
+            Selector::Samples(from, to) => return Err(Error::NoSuchSamples { from, to, first, last }),
+            Selector::Tsc { from, to } => (None, locator.between_tscs(recording, from, to)?),
+            Selector::Window(ref name) => {
+                let window = find_window(recording, name)?;
+                let stretch = locator.between_edges(&window.start, window.end.as_ref())?;
+                (Some(window), stretch)
+            }
+        };
+        Ok(Selection { window, stretch })
+    }
+
+    /// The sequence numbers of the samples that enclose it.
+    pub fn samples(&self) -> RangeInclusive<u64> {
+        self.stretch.start.sequence..=self.stretch.end.ceiling()
+    }
+
+    /// The windows that lie wholly within it, as far as samples tell.
+    pub fn windows_within(&self, recording: &Recording) -> Result<Vec<Window>> {
+        let (mut locator, mut within) = (Locator::new(recording)?, Vec::new());
+        let Stretch { start, end, .. } = self.stretch;
+        let order = |point: Point| (point.sequence, point.tsc);
+        for window in recording.windows_during(self.samples())? {
+            let stretch = locator.between_edges(&window.start, window.end.as_ref())?;
+            if order(start) <= order(stretch.start) && order(stretch.end) <= order(end) {
+                within.push(window);
+            }
+        }
+        Ok(within)
+    }
+
+    /// Whether any time lies both in it and in `window`.
+    pub fn overlaps(&self, recording: &Recording, window: &Window) -> Result<bool> {
+        let other = Locator::new(recording)?.between_edges(&window.start, window.end.as_ref())?;
+        let is_before = |a: Point, b: Point| (a.sequence, a.tsc) < (b.sequence, b.tsc);
+        Ok(is_before(other.start, self.stretch.end) && is_before(self.stretch.start, other.end))
+    }
+}
+
+fn find_window(recording: &Recording, name: &str) -> Result<Window> {
+    if let Ok(id) = name.parse()
+        && let Some(window) = recording.window(id)?
+    {
+        return Ok(window);
+    }
+    let missing =
+        || Error::NoSuchWindow { name: name.into(), recording: recording.path().display().to_string() };
+    recording.latest_window(name)?.ok_or_else(missing)
+}
