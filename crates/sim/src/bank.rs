@@ -197,7 +197,7 @@ impl Bank {
         }
     }
 
-    fn place_after(&self, skip: u8) -> u32 {
+    pub fn place_after(&self, skip: u8) -> u32 {
         self.place + u32::from(skip) * self.design.site.quantities().len() as u32
     }
 
@@ -242,7 +242,7 @@ impl Bank {
     }
 }
 
-fn rings(user: bool, kernel: bool) -> Option<Portion> {
+pub fn rings(user: bool, kernel: bool) -> Option<Portion> {
     match (user, kernel) {
         (true, true) => Some(Portion::Whole),
         (true, false) => Some(Portion::Above(KERNEL_SHARE)),

@@ -14,6 +14,7 @@ mod cpuid;
 mod design;
 mod devices;
 mod files;
+mod kernel;
 mod load;
 mod meter;
 mod node;
@@ -22,6 +23,7 @@ mod shape;
 mod spec;
 mod state;
 
+pub use kernel::{Kernel, OpenEvent};
 pub use load::Load;
 pub use node::{ChangedControl, Node, UnknownNode};
 pub use quantity::Quantity;

@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use wildmatch::WildMatch;
 
 use crate::{
-    Accesses, DevMem, Load, Quantity, Rejection, Spec,
+    Accesses, DevMem, Kernel, Load, Quantity, Rejection, Spec,
     board::{Board, CONFIG_SIZE, SEGMENT_SIZE, segment_base},
     chips, cpuid,
     design::Role,
@@ -39,11 +39,13 @@ pub struct ChangedControl {
 /// and `?`, panic if it matches none.
 pub struct Node {
     state: Shared,
+    kernel: Kernel,
 }
 
 impl Node {
     pub fn new(spec: Spec) -> Arc<Node> {
-        Arc::new(Node { state: Shared::new(State::new(chips::build(spec))) })
+        let state = Shared::new(State::new(chips::build(spec)));
+        Arc::new(Node { kernel: Kernel::new(&state), state })
     }
 
     /// A node that runs on the host's time.
@@ -58,6 +60,10 @@ impl Node {
 
     pub fn spec(&self) -> Spec {
         self.state.now().board.spec.clone()
+    }
+
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
     }
 
     pub fn set_load(&self, load: Load) {
@@ -208,6 +214,8 @@ impl Node {
         }
         let load = state.load.clone();
         state.follow(load);
+        drop(state);
+        self.kernel.hotplug();
     }
 
     /// Adds or replaces a file.
@@ -236,6 +244,9 @@ impl Machine for Node {
     }
 
     fn read(&self, path: &str) -> io::Result<Vec<u8>> {
+        if let Some(text) = self.kernel.file(path) {
+            return Ok(format!("{text}\n").into());
+        }
         let file = self.open(path, Access::Read)?;
         let (mut bytes, mut chunk) = (Vec::new(), [0; CONFIG_SIZE as usize]);
         loop {
@@ -247,7 +258,7 @@ impl Machine for Node {
     }
 
     fn list(&self, path: &str) -> io::Result<Vec<String>> {
-        Ok(files::list(&self.state.now(), path)?)
+        self.kernel.list(path).map_or_else(|| Ok(files::list(&self.state.now(), path)?), Ok)
     }
 
     fn open(&self, path: &str, access: Access) -> io::Result<Box<dyn Device>> {
@@ -289,6 +300,6 @@ impl Machine for Node {
     }
 
     fn perf(&self) -> Option<&dyn Perf> {
-        None
+        Some(&self.kernel)
     }
 }
