@@ -62,6 +62,8 @@ impl Field {
 pub struct Family {
     /// Never empty, and in order of number.
     pub pmus: Vec<Pmu>,
+    /// False if one box was asked for by its number.
+    pub is_whole: bool,
     fields: BTreeMap<String, Field>,
 }
 
@@ -82,7 +84,7 @@ impl Family {
             Some((term, field))
         };
         let fields = machine.list(&folder).unwrap_or_default().into_iter().filter_map(field).collect();
-        Ok(Some(Family { pmus, fields }))
+        Ok(Some(Family { pmus, is_whole: split_name(name).1.is_none(), fields }))
     }
 
     /// A file of the `events` folder, such as `energy-pkg` or `energy-pkg.scale`.
@@ -140,6 +142,7 @@ mod tests {
         let fields = [("event", "config:0-7,32-35,59-60"), ("umask", "config:8-15"), ("tid", "config1:3")];
         Family {
             pmus: vec![Pmu { name: "amd_df".into(), number: None, kind: 11, cpumask: None }],
+            is_whole: true,
             fields: fields.map(|(name, text)| (name.to_owned(), Field::parse(text).unwrap())).into(),
         }
     }

@@ -3,12 +3,13 @@
 use std::io;
 
 use hwtally_hw::{
-    Machine,
+    Machine, Origin,
     perf::{Attributes, PMU_DIR, SOFTWARE},
 };
 use nix::{
     errno::Errno,
     sys::resource::{Resource, getrlimit},
+    unistd::geteuid,
 };
 
 pub const NO_PERF: &str = "a sysroot has no perf events";
@@ -37,7 +38,7 @@ pub fn forbidden(machine: &dyn Machine) -> String {
     let paranoid =
         machine.text("proc/sys/kernel/perf_event_paranoid").ok().and_then(|text| text.parse().ok());
     match paranoid {
-        Some(level @ 1..) if !nix::unistd::geteuid().is_root() => {
+        Some(level @ 1..) if machine.origin() != Origin::Live || !geteuid().is_root() => {
             let capability = if level > 2_i32 { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" };
             format!(
                 "kernel.perf_event_paranoid is {level}; run `sudo sysctl kernel.perf_event_paranoid=0`, \

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use hwtally_events::Model;
+use hwtally_events::{
+    Model,
+    layout::{Find, Layout},
+};
 use hwtally_hw::perf::Target;
 use hwtally_model::{CpuList, Unit};
 
@@ -128,5 +131,25 @@ fn boxes(node: &Node, family: &Family, unit: Unit) -> Vec<Instance> {
             instance.index = (!is_single).then_some(number);
         }
     }
+    for (&socket, found) in &mut by_socket {
+        found.extend(hidden(node, family, unit).map(|index| Instance {
+            site: Site::Socket(socket),
+            target: None,
+            kind: 0,
+            socket: Some(socket),
+            index: Some(index),
+            unavailable: Some("the kernel has no PMU for it, so the firmware may be hiding it".to_owned()),
+        }));
+        found.sort_by_key(|instance| instance.index);
+    }
     by_socket.into_values().flatten().collect()
+}
+
+/// The boxes that every processor of this model has, and the kernel does not list.
+fn hidden<'a>(node: &Node, family: &'a Family, unit: Unit) -> impl Iterator<Item = u32> + 'a {
+    let expected = match node.model.and_then(|model| Layout::of(model).boxes(unit)).map(|boxes| &boxes.find) {
+        Some(Find::Pci { functions, all: true }) if family.is_whole => functions.len() as u32,
+        _ => 0,
+    };
+    (0..expected).filter(|&number| family.pmus.iter().all(|pmu| pmu.number != Some(number)))
 }

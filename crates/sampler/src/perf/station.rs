@@ -7,10 +7,12 @@ use std::io;
 
 use hwtally_hw::perf::{Attributes, Perf, Target};
 use hwtally_model::Flag;
+use nix::errno::Errno;
 
 use super::{
     group::{Group, Health},
     recipe::{Need, SLOTS},
+    refusal,
     site::Site,
 };
 use crate::source::Readings;
@@ -31,6 +33,13 @@ pub struct Failure {
     pub error: io::Error,
 }
 
+impl Failure {
+    /// The kernel can find a CPU offline before the sampler does.
+    fn is_offline(&self) -> bool {
+        refusal::errno(&self.error) == Errno::ENODEV
+    }
+}
+
 pub struct Station {
     pub site: Site,
     pub target: Option<Target>,
@@ -40,13 +49,23 @@ pub struct Station {
     turn_size: Option<usize>,
     /// Every member is active and in a group.
     settled: bool,
+    /// Why an active member is in no group.
+    absence: Flag,
 }
 
 impl Station {
     pub fn new(site: Site, target: Option<Target>) -> Self {
         // A read of a process's group fails while one of its children starts or ends, so it gets none.
         let turn_size = matches!(site, Site::Process(_)).then_some(1);
-        Station { site, target, members: Vec::new(), groups: Vec::new(), turn_size, settled: false }
+        Station {
+            site,
+            target,
+            members: Vec::new(),
+            groups: Vec::new(),
+            turn_size,
+            settled: false,
+            absence: Flag::OFFLINE,
+        }
     }
 
     /// Opens the active members that are in no group yet.
@@ -72,6 +91,8 @@ impl Station {
             }
             self.groups.append(&mut groups);
             self.settled = failures.is_empty() && self.members.iter().all(|member| member.active);
+            self.absence =
+                if failures.iter().all(Failure::is_offline) { Flag::OFFLINE } else { Flag::READ_FAILED };
             return failures;
         }
     }
@@ -156,22 +177,21 @@ impl Station {
         for member in self.members.iter().filter(|member| !member.active) {
             readings.flags[member.column] = Flag::ROTATED_OUT;
         }
-        let absent = if self.target.is_none() { Flag::OFFLINE } else { Flag::READ_FAILED };
         let mut any_waiting = false;
         for member in self.waiting() {
             any_waiting = true;
             if readings.flags[member.column].has_value() {
-                readings.flags[member.column] = absent;
+                readings.flags[member.column] = self.absence;
             }
         }
-        if any_waiting { self.open(perf).pop() } else { None }
+        if any_waiting { self.open(perf).pop().filter(|failure| !failure.is_offline()) } else { None }
     }
 
     /// Follows the site to another CPU, or to none.
     pub fn move_to(&mut self, perf: &dyn Perf, target: Option<Target>, paused: bool) {
         if target != self.target {
             let was_offline = std::mem::replace(&mut self.target, target).is_none();
-            (self.groups, self.settled) = (Vec::new(), false);
+            (self.groups, self.settled, self.absence) = (Vec::new(), false, Flag::OFFLINE);
             // Otherwise the next read opens them, and flags the counts that were lost.
             if was_offline && !paused {
                 self.open(perf);

@@ -156,7 +156,7 @@ fn uncore(board: &Board, pmu: &Pmu, at: usize, attributes: &Attributes) -> Resul
                 selector |=
                     if board.spec.chip == crate::Chip::Zen2 { 0xFF0F << 48 } else { 0x0300_C000 << 32 };
             }
-            programmed(bank, selector, filters)
+            programmed(bank, selector | if name == "amd_umc" { bit(31) } else { 0 }, filters)
         }
     };
     Ok(Event { signal: Signal::Tap(tap, 1.0), bank: Some(at), demands: vec![counters], is_top_down: false })
