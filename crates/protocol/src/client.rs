@@ -3,14 +3,13 @@
 use std::{
     env,
     io::{self, BufRead, BufReader, ErrorKind, Read, Write},
-    os::{fd::AsRawFd, unix::net::UnixStream},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
-
-use crate::{End, Marked, Refusal, Reply, Request, SOCKET_VARIABLE, SYSTEM_SOCKET, Start, Status};
+use crate::{
+    End, Marked, Refusal, Reply, Request, SOCKET_VARIABLE, SYSTEM_SOCKET, Start, Status, timed::TimedStream,
+};
 
 /// Long enough for a daemon on a busy node.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -51,16 +50,16 @@ pub fn socket_from_env() -> Option<PathBuf> {
 pub struct Client {
     socket: PathBuf,
     timeout: Duration,
-    stream: BufReader<UnixStream>,
+    stream: BufReader<TimedStream>,
     unsent: Vec<u8>,
     unanswered: usize,
 }
 
 impl Client {
-    /// `timeout` limits the wait to connect, and each wait to send or for an answer.
+    /// `timeout` limits the wait to connect, and the wait for each answer.
     pub fn connect(socket: impl AsRef<Path>, timeout: Duration) -> Result<Client, Error> {
         let socket = socket.as_ref().to_owned();
-        match open(&socket, timeout) {
+        match TimedStream::connect(&socket, timeout) {
             Ok(stream) => Ok(Client {
                 socket,
                 timeout,
@@ -68,7 +67,7 @@ impl Client {
                 unsent: Vec::new(),
                 unanswered: 0,
             }),
-            Err(cause) if cause.kind() == ErrorKind::WouldBlock => Err(Error::TimedOut { socket, timeout }),
+            Err(cause) if cause.kind() == ErrorKind::TimedOut => Err(Error::TimedOut { socket, timeout }),
             Err(cause) => Err(Error::Unreachable { socket, cause }),
         }
     }
@@ -153,6 +152,7 @@ impl Client {
     }
 
     fn send_and_read(&mut self) -> io::Result<Reply> {
+        self.stream.get_mut().allow(self.timeout);
         let sent = self.stream.get_mut().write_all(&self.unsent);
         self.unsent.clear();
         // A daemon that turns a connection away says why before it closes it.
@@ -175,30 +175,21 @@ impl Client {
 
     /// Closes the connection, so that a late answer is never taken for that of a later request.
     fn hang_up(&mut self, cause: io::Error) -> Error {
-        let _ = self.stream.get_ref().shutdown(std::net::Shutdown::Both);
+        self.stream.get_ref().close();
+        self.stream.get_mut().allow(self.timeout);
         let _ = io::copy(&mut self.stream, &mut io::sink());
         self.unanswered = 0;
         let socket = self.socket.clone();
         match cause.kind() {
-            ErrorKind::WouldBlock => Error::TimedOut { socket, timeout: self.timeout },
+            ErrorKind::TimedOut => Error::TimedOut { socket, timeout: self.timeout },
             _ => Error::Lost { socket, cause },
         }
     }
 }
 
-/// The send time-out is set first, since it also limits a `connect` to a daemon whose backlog is full.
-fn open(path: &Path, timeout: Duration) -> io::Result<UnixStream> {
-    let socket = socket::socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
-    let stream = UnixStream::from(socket);
-    stream.set_write_timeout(Some(timeout))?;
-    stream.set_read_timeout(Some(timeout))?;
-    socket::connect(stream.as_raw_fd(), &UnixAddr::new(path)?)?;
-    Ok(stream)
-}
-
 #[cfg(test)]
 mod tests {
-    use std::os::unix::net::UnixListener;
+    use std::os::unix::net::{UnixListener, UnixStream};
 
     use super::*;
     use crate::Code;

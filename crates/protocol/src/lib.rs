@@ -10,6 +10,7 @@ mod client;
 pub mod limits;
 mod reply;
 mod request;
+mod timed;
 
 pub use client::{Client, DEFAULT_TIMEOUT, Error, socket_from_env};
 pub use reply::{Code, Lateness, Marked, Refusal, Reply, Status};

@@ -1,5 +1,7 @@
 //! The most that one request may hold. Lengths are in bytes.
 
+use crate::{Code, Refusal};
+
 /// A request, with its line ending.
 pub const LINE: usize = 16 * 1024;
 /// A window's name, or the key of a label or value.
@@ -8,3 +10,11 @@ pub const NAME: usize = 256;
 pub const LABEL: usize = 4096;
 /// Labels on one mark, and values likewise.
 pub const ENTRIES: usize = 64;
+
+/// Refuses a line that is, or has already grown, too long.
+pub fn check_line(length: usize) -> Result<(), Refusal> {
+    if length > LINE {
+        return Err(Code::TooLarge.because(format!("a request may be at most {LINE} bytes long")));
+    }
+    Ok(())
+}

@@ -17,16 +17,20 @@ pub enum Reply {
 
 impl Reply {
     /// Appends the reply and a line ending.
-    pub fn write_line(&self, lines: &mut Vec<u8>) -> serde_json::Result<()> {
+    pub fn write_line(&self, lines: &mut Vec<u8>) {
         #[derive(Serialize)]
         struct Line<'a> {
             ok: bool,
             #[serde(flatten)]
             reply: &'a Reply,
         }
-        serde_json::to_writer(&mut *lines, &Line { ok: !matches!(self, Reply::Refused(_)), reply: self })?;
+        let line = Line { ok: !matches!(self, Reply::Refused(_)), reply: self };
+        let start = lines.len();
+        if let Err(error) = serde_json::to_writer(&mut *lines, &line) {
+            lines.truncate(start);
+            return Reply::Refused(Code::Failed.because(error)).write_line(lines);
+        }
         lines.push(b'\n');
-        Ok(())
     }
 }
 
@@ -121,7 +125,7 @@ mod tests {
 
     fn line_of(reply: &Reply) -> String {
         let mut line = Vec::new();
-        reply.write_line(&mut line).unwrap();
+        reply.write_line(&mut line);
         assert_eq!(&serde_json::from_slice::<Reply>(&line).unwrap(), reply);
         String::from_utf8(line).unwrap()
     }

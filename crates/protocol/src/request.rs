@@ -73,7 +73,7 @@ impl End {
 impl Request {
     /// Reads one line, and holds it to the [`limits`].
     pub fn parse(line: &[u8]) -> Result<Request, Refusal> {
-        check_line_length(line.len())?;
+        limits::check_line(line.len())?;
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         let request: Request = serde_json::from_slice(line)
             .map_err(|error| Code::BadRequest.because(format!("cannot read the request: {error}")))?;
@@ -86,7 +86,7 @@ impl Request {
         self.check()?;
         let mut line = serde_json::to_vec(self).map_err(|error| Code::BadRequest.because(error))?;
         line.push(b'\n');
-        check_line_length(line.len())?;
+        limits::check_line(line.len())?;
         Ok(line)
     }
 
@@ -117,13 +117,6 @@ impl Request {
             None => Ok(()),
         }
     }
-}
-
-fn check_line_length(length: usize) -> Result<(), Refusal> {
-    if length > limits::LINE {
-        return Err(Code::TooLarge.because(format!("a request may be at most {} bytes long", limits::LINE)));
-    }
-    Ok(())
 }
 
 fn at_most(what: &str, found: usize, limit: usize) -> Result<(), Refusal> {
