@@ -1,11 +1,12 @@
 //! The perf back end.
 //!
-//! Each event gets a [`recipe`] from the kernel's [`pmu`] descriptions and is placed at its [`site`]s.
+//! Each event gets a [`recipe`] from the kernel's [`pmu`] descriptions and is placed at its [`site`]s by [`opening`].
 //! A [`station`] keeps one site's events open in [`group`]s, and [`counters`] reads them all.
 
 mod counters;
 mod group;
 mod named;
+mod opening;
 mod pmu;
 mod process;
 mod recipe;
@@ -30,6 +31,15 @@ use crate::{
 /// Counts `events` on the whole node, or in the process `child` and its descendants. What perf may not
 /// count of a child comes from the kernel's process accounts, where they have it.
 pub fn open(node: &Node, child: Option<i32>, events: &[Event]) -> Opened {
+    open_as(node, child, events, false)
+}
+
+/// Opens `events` on the whole node, paused, so that the kernel writes no register until `resume`.
+pub fn open_stopped(node: &Node, events: &[Event]) -> Opened {
+    open_as(node, None, events, true)
+}
+
+fn open_as(node: &Node, child: Option<i32>, events: &[Event], paused: bool) -> Opened {
     let machine = &*node.machine;
     let Some(perf) = machine.perf() else { return refuse_all(0..events.len(), refusal::NO_PERF) };
     let sight = child.map(|pid| Sight::of(machine, perf, pid));
@@ -45,7 +55,7 @@ pub fn open(node: &Node, child: Option<i32>, events: &[Event]) -> Opened {
             Err(reason) => refused.push((at, reason)),
         }
     }
-    let mut opened = counters::open(node, perf, child, &recipes);
+    let mut opened = opening::open(node, perf, child, &recipes, paused);
     refused.append(&mut opened.refused);
     refused.sort();
     let accounts = child.and_then(|pid| files::accounts(node, pid, events, &mut refused));

@@ -45,6 +45,8 @@ pub struct Station {
     pub target: Option<Target>,
     pub members: Vec<Member>,
     groups: Vec<Group>,
+    /// Whether groups count once they are open.
+    enabled: bool,
     /// The most events in a group that takes turns; `None` while one pinned group will do.
     turn_size: Option<usize>,
     /// Every member is active and in a group.
@@ -54,7 +56,7 @@ pub struct Station {
 }
 
 impl Station {
-    pub fn new(site: Site, target: Option<Target>) -> Self {
+    pub fn new(site: Site, target: Option<Target>, enabled: bool) -> Self {
         // A read of a process's group fails while one of its children starts or ends, so it gets none.
         let turn_size = matches!(site, Site::Process(_)).then_some(1);
         Station {
@@ -62,6 +64,7 @@ impl Station {
             target,
             members: Vec::new(),
             groups: Vec::new(),
+            enabled,
             turn_size,
             settled: false,
             absence: Flag::OFFLINE,
@@ -79,7 +82,7 @@ impl Station {
                 continue;
             }
             groups.retain_mut(|group| {
-                let Err(error) = self.start(group) else { return true };
+                let Err(error) = self.launch(group) else { return true };
                 let error = || error.raw_os_error().map_or(error.kind().into(), io::Error::from_raw_os_error);
                 let attributes = Attributes::DUMMY;
                 failures.extend(group.columns().map(|column| Failure { column, attributes, error: error() }));
@@ -132,12 +135,12 @@ impl Station {
         }
     }
 
-    fn start(&self, group: &mut Group) -> io::Result<()> {
+    fn launch(&self, group: &mut Group) -> io::Result<()> {
         // The one sure sign that a CPU has been offline is that its groups shrink to their leaders.
         if group.size() == 1 && matches!(self.site, Site::Cpu(_) | Site::Socket(_)) {
             group.add((&Attributes::DUMMY, None))?;
         }
-        group.set_enabled(true)
+        if self.enabled { group.set_enabled(true) } else { Ok(()) }
     }
 
     /// Makes the next groups smaller, and returns whether they can be.
@@ -188,38 +191,54 @@ impl Station {
     }
 
     /// Follows the site to another CPU, or to none.
-    pub fn move_to(&mut self, perf: &dyn Perf, target: Option<Target>, paused: bool) {
+    pub fn move_to(&mut self, perf: &dyn Perf, target: Option<Target>) {
         if target != self.target {
             let was_offline = std::mem::replace(&mut self.target, target).is_none();
             (self.groups, self.settled, self.absence) = (Vec::new(), false, Flag::OFFLINE);
             // Otherwise the next read opens them, and flags the counts that were lost.
-            if was_offline && !paused {
+            if was_offline {
                 self.open(perf);
             }
         }
     }
 
-    /// Starts or stops the groups that have an active member.
-    pub fn set_enabled(&mut self, enabled: bool) -> io::Result<()> {
-        let is_active = |column| self.members.iter().any(|member| member.active && member.column == column);
-        self.groups.iter_mut().try_for_each(|group| {
-            let wanted = enabled && group.columns().any(is_active);
-            group.set_enabled(wanted)
-        })
+    pub fn stop(&mut self) -> io::Result<()> {
+        self.enabled = false;
+        self.groups.iter_mut().try_for_each(|group| group.set_enabled(false))
     }
 
-    /// Chooses the members to count. The caller then opens and enables them.
-    pub fn activate(&mut self, events: &[usize]) {
+    pub fn start(&mut self) {
+        self.enabled = true;
+        self.switch_groups();
+    }
+
+    /// Runs just the groups that have an active member. One that does not obey is closed, and `read`
+    /// opens it anew.
+    fn switch_groups(&mut self) {
+        let is_active = |column| self.members.iter().any(|member| member.active && member.column == column);
+        self.groups.retain_mut(|group| {
+            let wanted = self.enabled && group.columns().any(is_active);
+            group.set_enabled(wanted).inspect_err(|_| self.settled = false).is_ok()
+        });
+    }
+
+    /// Counts only these events.
+    pub fn activate(&mut self, perf: &dyn Perf, events: &[usize]) {
         let mut changed = false;
         for member in &mut self.members {
             let active = events.contains(&member.event);
             changed |= std::mem::replace(&mut member.active, active) != active;
         }
-        self.settled &= !changed;
+        if !changed {
+            return;
+        }
+        self.settled = false;
         // A process's events stay open, since new ones would miss the children that it has already.
-        if changed && !matches!(self.site, Site::Process(_)) {
+        if !matches!(self.site, Site::Process(_)) {
             self.groups.retain(|group| !group.competes);
             self.turn_size = None;
         }
+        self.switch_groups();
+        self.open(perf);
     }
 }

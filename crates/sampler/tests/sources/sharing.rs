@@ -207,3 +207,12 @@ fn an_event_that_will_not_open_again_is_retried() {
     assert_eq!(second(&mut rig, &sim, Quantity::Instructions), rig.sum(INSTRUCTIONS));
     rig.assert_exact();
 }
+
+#[test]
+fn events_opened_stopped_take_no_counter_until_resumed() {
+    let sim = skylake();
+    let mut rig = Rig::open(&node(sim.clone()), FOUR, perf::open_stopped);
+    assert!(all(&rig, READS, Flag::PAUSED) && sim.kernel().open_events().iter().all(|open| !open.enabled));
+    rig.source.resume();
+    assert_eq!(second(&mut rig, &sim, Quantity::DramReads), rig.sum(READS));
+}
