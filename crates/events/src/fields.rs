@@ -9,6 +9,7 @@ use crate::{
         Models,
         models::{self, *},
     },
+    layout::Layout,
 };
 
 pub(crate) const USER: u64 = 1 << 16;
@@ -127,12 +128,14 @@ const CONSTRAINTS: &[(Unit, Models, &[u8], u32)] = &[
     (Ubox, SPR, &[0x4C, 0x4D, 0x4E, 0x4F], 0b0001),
 ];
 
-/// The same for events that are stricter than the rest of their code, by unit mask and code.
+/// The same for events that are stricter than the rest of their code, by selector.
 const CORE_EXCEPTIONS: &[(Models, u64, u32)] = &[
     (SKX, 0x01C0, 0b0010),
+    (SKX, 0x0A80_01C0, 0b1101),
     (SKX, 0x02C0, ALL_FOUR),
     (SPR | GNR, 0x04A4, 0b0001),
     (SPR | GNR, 0x08A4, 0b0001),
+    (SPR | GNR, 0x02CD, 0b0001),
 ];
 
 /// The fields that `unit` has on `model`; none if it has no programmable counters there.
@@ -150,14 +153,19 @@ pub(crate) fn of(model: Model, unit: Unit) -> Vec<&'static Field> {
 pub(crate) fn valid_bits(model: Model, unit: Unit, register: Register) -> u64 {
     let in_fields =
         of(model, unit).iter().filter(|it| it.register == register).fold(0, |all, it| all | it.mask);
-    in_fields | if unit == Core && register == Register::Selector { USER | KERNEL } else { 0 }
+    match Layout::of(model).boxes(unit) {
+        Some(boxes) if register == Register::Selector => {
+            (in_fields | if unit == Core { USER | KERNEL } else { 0 }) & boxes.registers.selector_bits
+        }
+        _ => in_fields,
+    }
 }
 
 fn counters(model: Model, unit: Unit, selector: u64) -> u32 {
     let applies = |set| models::has(set, Some(model));
     let exception = CORE_EXCEPTIONS
         .iter()
-        .find(|&&(set, code, _)| unit == Core && applies(set) && selector & 0xFFFF == code);
+        .find(|&&(set, code, _)| unit == Core && applies(set) && selector & !(USER | KERNEL) == code);
     let constraint = CONSTRAINTS
         .iter()
         .find(|(of, set, codes, _)| *of == unit && applies(*set) && codes.contains(&(selector as u8)));

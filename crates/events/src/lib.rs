@@ -14,15 +14,16 @@ mod formula;
 pub mod layout;
 pub mod metrics;
 mod model;
+mod perfmon;
 mod profile;
 mod select;
 mod spec;
 
-pub use catalog::{Catalog, Entry, LEGACY_LABELS};
+pub use catalog::{Catalog, Entry, LEGACY_LABELS, MetricEntry};
 pub use error::Error;
 pub use event::{Encoding, Event, Extra, Programmable, Selection, Wanted};
 pub use formula::{Formula, FormulaError, Term};
 pub use model::Model;
 pub use profile::{Profile, read_text};
-pub use select::{Request, select};
+pub use select::{Request, select, select_for};
 pub use spec::parse_number;

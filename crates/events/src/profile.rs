@@ -27,12 +27,12 @@ pub(crate) struct Contents {
     pub events: Vec<Spanned<String>>,
     pub optional: Vec<Spanned<String>>,
     include: Vec<Spanned<String>>,
-    pub metrics: BTreeMap<Spanned<String>, MetricEntry>,
+    pub metrics: BTreeMap<Spanned<String>, OwnMetric>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct MetricEntry {
+pub(crate) struct OwnMetric {
     pub formula: Spanned<String>,
     #[serde(default)]
     pub units: String,

@@ -2,14 +2,14 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
-use hwtally_model::{CpuIdentity, MetricDefinition};
+use hwtally_model::{CpuIdentity, MetricDefinition, Topology};
 
 use crate::{
     Catalog, Encoding, Error, Event, Formula, Profile, Selection, Wanted,
     catalog::Refusal,
     error::did_you_mean,
     formula,
-    metrics::{BUILTIN, Builtin},
+    metrics::{BUILTIN, Builtin, NodeFacts},
     spec::split_list,
 };
 
@@ -28,10 +28,25 @@ pub struct Request {
     pub event_files: Option<PathBuf>,
 }
 
-/// The events that `request` means on `cpu`, most important first.
+/// [`select_for`] a node of unknown topology.
 pub fn select(request: &Request, cpu: &CpuIdentity, kernel_events: &[Event]) -> Result<Selection, Error> {
-    let catalog = Catalog::new(cpu, kernel_events);
-    let mut builder = Builder { catalog, selection: Selection::default(), lacking: Vec::new() };
+    select_for(request, cpu, &Topology::default(), kernel_events)
+}
+
+/// The events that `request` means on a node, most important first. The topology says whether SMT is on,
+/// which decides what many of Intel's metrics need.
+pub fn select_for(
+    request: &Request,
+    cpu: &CpuIdentity,
+    topology: &Topology,
+    kernel_events: &[Event],
+) -> Result<Selection, Error> {
+    let mut builder = Builder {
+        catalog: Catalog::new(cpu, kernel_events, request.event_files.as_deref())?,
+        threads_per_core: NodeFacts::new(topology, 0.0).threads_per_core,
+        selection: Selection::default(),
+        lacking: Vec::new(),
+    };
     for spec in request.events.iter().flat_map(|list| split_list(list)) {
         let event = builder.catalog.event(spec)?;
         builder.add(event, Need::Required)?;
@@ -57,6 +72,7 @@ enum Need {
 
 struct Builder<'a> {
     catalog: Catalog<'a>,
+    threads_per_core: Option<f64>,
     selection: Selection,
     /// Families of events, and metrics, that the profile wants and the CPU does not have.
     lacking: Vec<String>,
@@ -65,6 +81,9 @@ struct Builder<'a> {
 impl Builder<'_> {
     /// The position of `event`, which is added unless it is there already.
     fn add(&mut self, event: Event, need: Need) -> Result<usize, Refusal> {
+        if matches!(event.encoding, Encoding::TopDown(_)) {
+            self.add(self.catalog.named("TOPDOWN.SLOTS")?, need)?;
+        }
         let (optional, required) = (need == Need::Optional, need == Need::Required);
         let events = &mut self.selection.events;
         let has_name = |known: &Wanted| known.event.name.eq_ignore_ascii_case(&event.name);
@@ -106,20 +125,39 @@ impl Builder<'_> {
         Ok(positions)
     }
 
+    /// Adds a built-in metric's events, or a metric or group of metrics from Intel's files.
     fn add_named_metric(&mut self, name: &str) -> Result<(), Refusal> {
-        let Some(metric) = Builtin::named(name) else {
-            let hint = did_you_mean(name, BUILTIN.iter().map(|metric| metric.name));
-            return Err(format!("there is no metric {name}{hint}").into());
-        };
-        let formulas: Vec<_> = metric.formulas().collect();
-        // Where there is an estimate, it is because the exact formula's events do not fit the counters.
-        let estimates_first = formulas.iter().filter(|(_, caveat)| caveat.is_some()).chain(&formulas);
-        let mut attempts =
-            estimates_first.map(|(it, _)| self.resolve_all(it.events().iter().map(String::as_str)));
-        let events = attempts.find_map(Result::ok).ok_or_else(|| {
-            format!("{} has no events that give the metric {}", self.catalog.cpu_name(), metric.name)
-        })?;
-        self.add_together(events, Need::Required).map(drop)
+        if let Some(metric) = Builtin::named(name) {
+            let formula =
+                Formula::parse(self.catalog.formula_for(metric)?).map_err(|error| error.to_string())?;
+            let events = self.resolve_all(formula.events().iter().map(String::as_str))?;
+            return self.add_together(events, Need::Required).map(drop);
+        }
+        let files = &self.catalog.files;
+        let mut chosen: Vec<_> =
+            files.metrics.iter().filter(|it| it.metric_name.eq_ignore_ascii_case(name)).collect();
+        if chosen.is_empty() {
+            chosen.extend(files.metrics.iter().filter(|metric| metric.is_in_group(name)));
+        }
+        if chosen.is_empty() {
+            let published = files.metrics.iter().map(|metric| metric.metric_name.as_str());
+            let hint = did_you_mean(name, BUILTIN.iter().map(|metric| metric.name).chain(published));
+            let more = if files.metrics.is_empty() { " (--event-files DIR adds Intel's)" } else { "" };
+            return Err(format!("there is no metric {name}{hint}{more}").into());
+        }
+        let typical: Vec<_> =
+            chosen.iter().flat_map(|it| it.events_of_typical_cost()).map(str::to_owned).collect();
+        let definitions: Vec<_> =
+            chosen.iter().map(|it| (it.metric_name.clone(), it.definition(files))).collect();
+        for (name, definition) in definitions {
+            let added = definition.map_err(Refusal::from).and_then(|it| self.add_metric(it, Need::Required));
+            added.map_err(|refusal| format!("metric {name}: {}", Error::from(refusal)))?;
+        }
+        for wanted in self.selection.events.iter_mut().filter(|wanted| typical.contains(&wanted.event.name)) {
+            wanted.event.caveat =
+                Some("a metric weighs it by Intel's typical latency, not a measured one".into());
+        }
+        Ok(())
     }
 
     /// Adds a formula's events, and spells them in it as they will be recorded.
@@ -128,6 +166,7 @@ impl Builder<'_> {
             return Ok(());
         }
         let formula = Formula::parse(&metric.formula).map_err(|error| error.to_string())?;
+        let formula = formula.given_threads(self.threads_per_core);
         let labelled = |name: &str| {
             let mut chosen = self.selection.events.iter().map(|wanted| &wanted.event);
             chosen.find(|event| event.name.eq_ignore_ascii_case(name)).cloned()

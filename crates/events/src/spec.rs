@@ -150,7 +150,10 @@ impl Catalog<'_> {
                 Encoding::Programmable(draft.finish()?)
             }
             _ if modifiers.peek().is_some() => return Err("modifiers need a CPU with built-in tables".into()),
-            _ => Encoding::Kernel { pmu: kernel_pmu(pmu, unit), terms: terms.join(",") },
+            _ => Encoding::Kernel {
+                pmu: if pmu == unit.name() { kernel_pmu(unit) } else { pmu.into() },
+                terms: terms.join(","),
+            },
         };
         Ok(self.labelled(unit, label.unwrap_or_else(|| spec.to_owned()), encoding))
     }
@@ -172,10 +175,9 @@ impl Catalog<'_> {
     }
 }
 
-/// The kernel's name for a PMU that the user may have called by our name for its unit.
-fn kernel_pmu(pmu: &str, unit: Unit) -> String {
+/// The kernel's name for a unit's programmable counters.
+pub(crate) fn kernel_pmu(unit: Unit) -> String {
     match unit {
-        _ if pmu != unit.name() => pmu.to_owned(),
         Unit::Core => "cpu".into(),
         Unit::L3 | Unit::Df | Unit::Umc => format!("amd_{unit}"),
         _ => format!("uncore_{unit}"),

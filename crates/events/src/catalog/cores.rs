@@ -17,6 +17,7 @@ pub(super) const ROWS: &[Row] = &[
     row(Core, "INST_RETIRED.KERNEL", "Instructions completed in the kernel", &[(INTEL | AMD, Select(0x02_00C0))]),
     row(Core, "CPU_CLK_UNHALTED.KERNEL", "Core cycles in the kernel",
         &[(INTEL, Select(0x02_003C)), (AMD, Select(0x02_0076))]),
+    row(Core, "CPU_CLK_UNHALTED.REF_XCLK", "Crystal ticks while not halted", &[(SKX | ICX, Select(0x013C))]),
     row(Core, "CPU_CLK_UNHALTED.REF_XCLK_ANY", "Crystal ticks while either thread of the core runs",
         &[(SKX, Select(0x20_013C))]),
     row(Core, "BR_INST_RETIRED.ALL_BRANCHES", "Branches completed", &[(INTEL, Select(0x00C4))]),
@@ -65,5 +66,5 @@ pub(super) const ROWS: &[Row] = &[
     row(Core, "EX_RET_BRN", "Branches completed", &[(AMD, Select(0x00C2))]),
     row(Core, "EX_RET_BRN_MISP", "Mispredicted branches completed", &[(AMD, Select(0x00C3))]),
     row(Core, "FP_RET_SSE_AVX_OPS.ALL", "SSE and AVX floating-point operations",
-        &[(ZEN2 | ZEN3, Select(0xFF03)), (ZEN4, Select(0x1F03)), (ZEN5, Select(0x0F03))]),
+        &[(ZEN2 | ZEN3 | ZEN5, Select(0x0F03)), (ZEN4, Select(0x1F03))]),
 ];

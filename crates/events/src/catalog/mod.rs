@@ -5,12 +5,19 @@ mod portable;
 mod row;
 mod uncore;
 
-use hwtally_model::{CpuIdentity, Unit};
+use std::path::Path;
+
+use hwtally_model::{CpuIdentity, MetricDefinition, Unit};
 pub use portable::LEGACY_LABELS;
 use row::Row;
 pub(crate) use row::{Models, models};
 
-use crate::{Encoding, Error, Event, Model, error::did_you_mean};
+use crate::{
+    Encoding, Error, Event, Model,
+    error::did_you_mean,
+    metrics::{BUILTIN, Builtin},
+    perfmon::Perfmon,
+};
 
 fn rows() -> impl Iterator<Item = &'static Row> {
     [cores::ROWS, uncore::ROWS, portable::ROWS].into_iter().flatten()
@@ -27,7 +34,7 @@ pub(crate) fn hyphenated_names() -> impl Iterator<Item = &'static str> {
 }
 
 /// The built-in event, under its own name or an alias that it then keeps as its label.
-fn builtin(name: &str, model: Option<Model>) -> Option<Event> {
+pub(crate) fn builtin(name: &str, model: Option<Model>) -> Option<Event> {
     let spelling = portable::SPELLINGS.iter().find(|(other, _)| other.eq_ignore_ascii_case(name));
     let name = spelling.map_or(name, |&(_, usual)| usual);
     row_named(name).and_then(|row| row.on(model)).or_else(|| {
@@ -59,7 +66,7 @@ impl From<Refusal> for Error {
     }
 }
 
-/// One line of `hwtally events`.
+/// An event, as `hwtally events` lists it.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub name: String,
@@ -67,6 +74,7 @@ pub struct Entry {
     pub unit: String,
     pub about: String,
     pub source: &'static str,
+    pub deprecated: bool,
     /// The event, or why it cannot be counted.
     pub event: Result<Event, String>,
 }
@@ -74,19 +82,36 @@ pub struct Entry {
 impl Entry {
     fn of(event: Event, about: &str, source: &'static str) -> Entry {
         let (name, unit) = (event.name.clone(), event.unit.to_string());
-        Entry { name, unit, about: about.into(), source, event: Ok(event) }
+        Entry { name, unit, about: about.into(), source, deprecated: false, event: Ok(event) }
     }
 }
 
-/// The built-in tables for one CPU, and what its kernel names.
+/// A metric, as `hwtally events` lists it.
+#[derive(Clone, Debug)]
+pub struct MetricEntry {
+    pub name: String,
+    pub units: String,
+    pub about: String,
+    pub source: &'static str,
+    /// The formula for this CPU, or why there is none.
+    pub formula: Result<String, String>,
+}
+
+/// The built-in tables for one CPU, what its kernel names, and what Intel's files add.
 pub struct Catalog<'a> {
     pub(crate) model: Option<Model>,
     pub(crate) kernel: &'a [Event],
+    pub(crate) files: Perfmon,
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(cpu: &CpuIdentity, kernel_events: &'a [Event]) -> Self {
-        Catalog { model: Model::identify(cpu), kernel: kernel_events }
+    pub fn new(
+        cpu: &CpuIdentity,
+        kernel_events: &'a [Event],
+        event_files: Option<&Path>,
+    ) -> Result<Self, Error> {
+        let files = event_files.map(|folder| Perfmon::load(folder, cpu)).transpose()?.unwrap_or_default();
+        Ok(Catalog { model: Model::identify(cpu), kernel: kernel_events, files })
     }
 
     /// The CPU, for messages.
@@ -94,16 +119,61 @@ impl<'a> Catalog<'a> {
         self.model.map_or("this CPU", Model::name)
     }
 
+    /// The built-in events, the kernel's and those of the files. One name can be in several.
     pub fn entries(&self) -> Vec<Entry> {
-        let builtin = rows().filter_map(|row| Some(Entry::of(row.on(self.model)?, row.about, "built-in")));
-        let kernel = self.kernel.iter().filter(|event| self::builtin(&event.name, self.model).is_none());
-        builtin.chain(kernel.map(|event| Entry::of(event.clone(), "", "kernel"))).collect()
+        let built_in = rows().filter_map(|row| Some(Entry::of(row.on(self.model)?, row.about, "built-in")));
+        let kernel = self.kernel.iter().map(|event| Entry::of(event.clone(), "", "kernel"));
+        let published = self.files.events.values().map(|event| Entry {
+            name: event.event_name.clone(),
+            unit: event.unit_name(),
+            about: event.brief_description.clone().unwrap_or_default(),
+            source: "file",
+            deprecated: event.is_deprecated(),
+            event: event.encode(self.model),
+        });
+        built_in.chain(kernel).chain(published).collect()
+    }
+
+    pub fn metric_entries(&self) -> Vec<MetricEntry> {
+        let built_in = BUILTIN.iter().map(|metric| MetricEntry {
+            name: metric.name.into(),
+            units: metric.units.into(),
+            about: metric.about.into(),
+            source: "built-in",
+            formula: self
+                .formula_for(metric)
+                .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")),
+        });
+        let published = self.files.metrics.iter().map(|metric| MetricEntry {
+            name: metric.metric_name.clone(),
+            units: metric.unit_of_measure.clone(),
+            about: metric.brief_description.clone(),
+            source: "file",
+            formula: metric.definition(&self.files).map(|MetricDefinition { formula, .. }| formula),
+        });
+        built_in.chain(published).collect()
+    }
+
+    /// The formula of a built-in metric whose events this CPU has, and can count at once.
+    pub(crate) fn formula_for(&self, metric: &Builtin) -> Result<&'static str, String> {
+        let is_known = |name: &String| self.find(name).is_some_and(|event| event.is_ok());
+        let has_all =
+            |text: &&str| crate::Formula::parse(text).is_ok_and(|it| it.events().iter().all(is_known));
+        let found = metric.texts_that_fit_first().find(has_all);
+        found.ok_or_else(|| {
+            format!("hwtally knows no events that give {} on {}", metric.name, self.cpu_name())
+        })
     }
 
     /// The event of this name, if there is one.
     pub(crate) fn find(&self, name: &str) -> Option<Result<Event, Refusal>> {
-        let kernel = || self.kernel.iter().find(|event| event.name.eq_ignore_ascii_case(name)).cloned();
-        builtin(name, self.model).or_else(kernel).map(Ok)
+        let published = || {
+            let encoded = self.files.event(name)?.encode(self.model);
+            Some(encoded.map_err(|cause| format!("{name} cannot be counted: {cause}").into()))
+        };
+        let kernel =
+            || self.kernel.iter().find(|event| event.name.eq_ignore_ascii_case(name)).cloned().map(Ok);
+        builtin(name, self.model).map(Ok).or_else(published).or_else(kernel)
     }
 
     pub(crate) fn named(&self, name: &str) -> Result<Event, Refusal> {
@@ -121,12 +191,15 @@ impl<'a> Catalog<'a> {
         if builtin(name, None).is_some() {
             return Refusal::Absent(format!("{name} is a generic event that {cpu} does not have"));
         }
-        let entries = self.entries();
-        let known = entries.iter().map(|entry| entry.name.as_str()).chain(rows().map(|row| row.name));
-        let hint = Some(did_you_mean(name, known)).filter(|hint| !hint.is_empty()).unwrap_or(".".into());
-        Refusal::Wrong(format!(
-            "there is no event {name}{hint} `hwtally events` lists them, and --event-files DIR adds all of Intel's"
-        ))
+        if let Some(file) = self.files.other_cpu_with(name) {
+            return Refusal::Absent(format!("{name} is an event of {}, not of {cpu}", file.display()));
+        }
+        let published = self.files.events.values().map(|event| event.event_name.as_str());
+        let kernel = self.kernel.iter().map(|event| event.name.as_str());
+        let hint = did_you_mean(name, rows().map(|row| row.name).chain(published).chain(kernel));
+        let more =
+            if self.files.events.is_empty() { ", and --event-files DIR adds all of Intel's" } else { "" };
+        Refusal::Wrong(format!("there is no event {name}{hint} (`hwtally events` lists them{more})"))
     }
 
     /// The built-in event that `encoding` counts, so that metrics know it under any label.

@@ -28,7 +28,7 @@ pub(super) const ROWS: &[Row] = &[
     row(Core, "branch-misses", "Mispredicted branches", &[(OTHER, Hardware(5))]),
     row(Core, "bus-cycles", "Ticks of the bus clock while not halted", &[(INTEL | OTHER, Hardware(6))]),
     row(Core, "stalled-cycles-frontend", "Cycles in which the decoders delivered nothing",
-        &[(ZEN2 | ZEN3 | ZEN4 | ZEN5, Select(0x00A9)), (OTHER, Hardware(7))]),
+        &[(AMD, Select(0x00A9)), (OTHER, Hardware(7))]),
     row(Core, "stalled-cycles-backend", "Cycles in which the back end took nothing", &[(OTHER, Hardware(8))]),
     row(Core, "ref-cycles", "TSC ticks while not halted", &[(OTHER, Hardware(9))]),
 

@@ -2,7 +2,7 @@
 
 use hwtally_model::Unit;
 
-use crate::{Encoding, Event, Model, Programmable, fields};
+use crate::{Encoding, Event, Model, Programmable, fields, layout};
 
 /// A set of CPU models: bit n stands for `Model::ALL[n]`.
 pub(crate) type Models = u16;
@@ -85,7 +85,10 @@ impl Row {
             Code::Fixed(counter, fallback) => {
                 Encoding::Fixed { counter, fallback: fallback.and_then(programmable).map(|it| it.selector) }
             }
-            Code::FreeRunning => Encoding::FreeRunning,
+            Code::FreeRunning => {
+                let exists = model.is_none_or(|model| layout::has_free_running(model, self.unit, self.name));
+                exists.then_some(Encoding::FreeRunning)?
+            }
             Code::TopDown(byte) => Encoding::TopDown(byte),
             Code::Hardware(config) => Encoding::Generic { kind: 0, config },
             Code::Software(config) => Encoding::Generic { kind: 1, config },

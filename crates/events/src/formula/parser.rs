@@ -7,7 +7,7 @@ use super::{
     lexer::{Token, tokens},
 };
 
-const MAX_DEPTH: usize = 100;
+const MAX_DEPTH: usize = 200;
 const CONDITIONAL_POWER: u8 = 1;
 const SIGN_POWER: u8 = 7;
 

@@ -18,12 +18,17 @@ impl Builtin {
     }
 
     /// Its formulas, best first, each with the reason why it is only an estimate, if it is.
-    pub fn formulas(&self) -> impl Iterator<Item = (Formula, Option<&'static str>)> {
+    pub(super) fn formulas(&self) -> impl Iterator<Item = (Formula, Option<&'static str>)> {
         let exact = self.exact.iter().map(|&text| (text, None));
         let texts = exact.chain(self.estimate.map(|(text, caveat)| (text, Some(caveat))));
         texts.map(|(text, caveat)| {
             (Formula::parse(text).expect("a test parses each built-in formula"), caveat)
         })
+    }
+
+    /// The formulas to record for. Where there is an estimate, the exact one's events do not fit.
+    pub(crate) fn texts_that_fit_first(&self) -> impl Iterator<Item = &'static str> {
+        self.estimate.map(|(text, _)| text).into_iter().chain(self.exact.iter().copied())
     }
 
     const fn or_estimate(self, formula: &'static str, caveat: &'static str) -> Self {

@@ -5,7 +5,7 @@ mod builtin;
 use std::collections::{BTreeSet, HashMap};
 
 pub use builtin::{BUILTIN, Builtin};
-use hwtally_model::{Header, Kind, MetricDefinition, Unit};
+use hwtally_model::{Header, Kind, MetricDefinition, Topology, Unit};
 
 pub use crate::formula::NoValue;
 use crate::{Formula, Term};
@@ -88,21 +88,21 @@ pub fn available(header: &Header) -> Vec<Metric> {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct NodeFacts {
+pub(crate) struct NodeFacts {
     tsc_hz: Option<f64>,
-    threads_per_core: Option<f64>,
+    pub threads_per_core: Option<f64>,
     cores_per_socket: Option<f64>,
 }
 
 impl NodeFacts {
-    fn new(header: &Header) -> Self {
-        let cpus = &header.topology.cpus;
+    pub fn new(topology: &Topology, tsc_hz: f64) -> Self {
+        let cpus = &topology.cpus;
         let cores = cpus.iter().map(|cpu| (cpu.socket, cpu.core)).collect::<BTreeSet<_>>().len();
         let ratio = |many: usize, few: usize| (few > 0).then(|| many as f64 / few as f64);
         NodeFacts {
-            tsc_hz: Some(header.tsc_hz).filter(|&hz| hz > 0.0),
+            tsc_hz: Some(tsc_hz).filter(|&hz| hz > 0.0),
             threads_per_core: ratio(cpus.len(), cores),
-            cores_per_socket: ratio(cores, header.topology.sockets().len()),
+            cores_per_socket: ratio(cores, topology.sockets().len()),
         }
     }
 }
@@ -130,7 +130,7 @@ impl<'a> Recorded<'a> {
                 positions.push(position);
             }
         }
-        Recorded { header, by_label, labels, node: NodeFacts::new(header) }
+        Recorded { header, by_label, labels, node: NodeFacts::new(&header.topology, header.tsc_hz) }
     }
 
     fn input(&self, name: &str) -> Option<Input> {
@@ -150,6 +150,7 @@ impl<'a> Recorded<'a> {
 
     /// The formula with its inputs, or else the events that are missing.
     fn bind(&self, formula: Formula, caveat: Option<&'static str>) -> Result<Bound, Vec<String>> {
+        let formula = formula.given_threads(self.node.threads_per_core);
         let inputs: Option<Vec<_>> = formula.events().iter().map(|name| self.input(name)).collect();
         match inputs {
             Some(inputs) => Ok(Bound { inputs, caveat, formula, node: self.node }),

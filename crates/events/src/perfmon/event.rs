@@ -1,0 +1,184 @@
+//! From one record of an event file to an encoding.
+
+use hwtally_model::Unit;
+use serde::Deserialize;
+
+use crate::{
+    Encoding, Event, Model, Programmable, catalog, draft::Draft, layout::FRONTEND_MSR, layout::OFFCORE_MSRS,
+    parse_number, spec::kernel_pmu,
+};
+
+const LOAD_LATENCY_MSR: u64 = 0x3F6;
+const CORE_FIXED: [&str; 4] = ["instructions", "cycles", "ref-cycles", "TOPDOWN.SLOTS"];
+
+/// Every value is text, and fields come and go between generations.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct PublishedEvent {
+    pub event_name: String,
+    pub brief_description: Option<String>,
+    unit: Option<String>,
+    event_code: String,
+    u_mask: String,
+    u_mask_ext: Option<String>,
+    counter: String,
+    #[serde(rename = "CounterHTOff")]
+    counter_without_smt: Option<String>,
+    counter_type: Option<String>,
+    counter_mask: Option<String>,
+    invert: Option<String>,
+    edge_detect: Option<String>,
+    any_thread: Option<String>,
+    #[serde(rename = "MSRIndex")]
+    msr_index: Option<String>,
+    #[serde(rename = "MSRValue")]
+    msr_value: Option<String>,
+    port_mask: Option<String>,
+    #[serde(rename = "FCMask")]
+    fc_mask: Option<String>,
+    filter: Option<String>,
+    #[serde(rename = "FILTER_VALUE")]
+    filter_value: Option<String>,
+    taken_alone: Option<String>,
+    deprecated: Option<String>,
+}
+
+/// The numbers of a comma list. "Nothing" has several spellings.
+fn numbers(text: Option<&str>) -> Result<Vec<u64>, String> {
+    let parts = text.into_iter().flat_map(|text| text.split(',')).map(str::trim);
+    let given = parts.filter(|part| !["", "na", "null"].contains(part));
+    given
+        .map(|part| parse_number(part).ok_or_else(|| format!("its file has {part:?} for a number")))
+        .collect()
+}
+
+/// The first of [`numbers`], or 0.
+fn number<'a>(text: impl Into<Option<&'a String>>) -> Result<u64, String> {
+    Ok(numbers(text.into().map(String::as_str))?.first().copied().unwrap_or(0))
+}
+
+fn counter_mask(list: &str) -> Result<u32, String> {
+    let bit = |counter: u64| 1u32.checked_shl(counter.try_into().ok()?);
+    let mask = numbers(Some(list))?.into_iter().try_fold(0, |mask, counter| Some(mask | bit(counter)?));
+    mask.filter(|&mask| mask != 0).ok_or_else(|| format!("its file has {list:?} for its counters"))
+}
+
+impl PublishedEvent {
+    pub fn is_deprecated(&self) -> bool {
+        self.deprecated.as_deref() == Some("1")
+    }
+
+    /// Our name for its unit, or Intel's if we have none.
+    pub fn unit_name(&self) -> String {
+        let name = self.unit.as_deref().unwrap_or("core").to_ascii_lowercase();
+        name.strip_suffix(" ll").map(str::to_owned).unwrap_or(name)
+    }
+
+    /// With no model, the kernel's formats place the fields and check them.
+    pub fn encode(&self, model: Option<Model>) -> Result<Event, String> {
+        let unit_name = self.unit_name();
+        let unit: Unit =
+            unit_name.parse().map_err(|_| format!("hwtally does not drive {unit_name} units"))?;
+        let name = self.event_name.clone();
+        let counter = self.counter.to_ascii_lowercase();
+        if self.counter_type.as_deref() == Some("FREERUN") {
+            return catalog::builtin(&name, model)
+                .ok_or("no address is known for this free-running counter".into());
+        }
+        if counter.starts_with("fixed") && number(&self.any_thread)? == 0 {
+            let known = self.fixed_counter(unit, &counter).and_then(|name| catalog::builtin(name, model));
+            let known = known.ok_or("hwtally does not know this fixed counter")?;
+            let standard_name = Some(known.standard_name().to_owned()).filter(|standard| *standard != name);
+            return Ok(Event { name, standard_name, ..known });
+        }
+        let encoding = match model {
+            Some(model) => {
+                Encoding::Programmable(self.programmable(model, unit, counter.starts_with("fixed"))?)
+            }
+            None => {
+                let terms: Vec<_> =
+                    self.terms()?.iter().map(|(name, value)| format!("{name}={value:#x}")).collect();
+                Encoding::Kernel { pmu: kernel_pmu(unit), terms: terms.join(",") }
+            }
+        };
+        Ok(Event { unit, name, standard_name: None, encoding, caveat: None })
+    }
+
+    /// The built-in event of the same fixed counter.
+    fn fixed_counter(&self, unit: Unit, counter: &str) -> Option<&'static str> {
+        match unit {
+            Unit::Core => CORE_FIXED.get(counter.rsplit(' ').next()?.parse::<usize>().ok()?).copied(),
+            Unit::Imc => Some("UNC_M_CLOCKTICKS_F"),
+            Unit::Ubox => Some("UNC_U_CLOCKTICKS"),
+            _ => None,
+        }
+    }
+
+    fn programmable(&self, model: Model, unit: Unit, is_fixed: bool) -> Result<Programmable, String> {
+        let mut draft = Draft::new(model, unit, 0)?;
+        if is_fixed {
+            // Fixed counters are set up for one thread, so cycles of both go on a programmable one.
+            if self.fixed_counter(unit, &self.counter) != Some("cycles") {
+                return Err("of the fixed counters, only cycles can be counted for a whole core".into());
+            }
+            draft.set("event", 0x3C)?;
+            draft.set("any", 1)?;
+            return draft.finish();
+        }
+        self.terms()?.into_iter().try_for_each(|(name, value)| draft.set(name, value))?;
+        Ok(Programmable {
+            counters: counter_mask(&self.counter)?,
+            counters_without_smt: self.counter_without_smt.as_deref().map(counter_mask).transpose()?,
+            alone: number(&self.taken_alone)? != 0,
+            ..draft.finish()?
+        })
+    }
+
+    /// Its fields that are not zero, under perf's names.
+    fn terms(&self) -> Result<Vec<(&'static str, u64)>, String> {
+        let (mut ports, mut flows) = (number(&self.port_mask)?, number(&self.fc_mask)?);
+        let mut extension = number(&self.u_mask_ext)?;
+        if self.unit_name() == Unit::Iio.name() {
+            // Here the extension is the port and flow masks again, and where both are given it can be wrong.
+            if ports | flows == 0 {
+                (ports, flows) = (extension >> 4 & 0xFFF, extension >> 16);
+            }
+            extension = 0;
+        }
+        let umask = number(&self.u_mask)?;
+        if umask > 0xFF || extension > u32::MAX.into() {
+            return Err("its file has too wide a unit mask".into());
+        }
+        let mut terms = vec![
+            ("umask", extension << 8 | umask),
+            (if self.unit.is_none() { "cmask" } else { "thresh" }, number(&self.counter_mask)?),
+            ("inv", number(&self.invert)?),
+            ("edge", number(&self.edge_detect)?),
+            ("any", number(&self.any_thread)?),
+            ("ch_mask", ports),
+            ("fc_mask", flows),
+        ];
+        if self.filter.as_deref() == Some("Filter1") {
+            terms.push(("filter1", number(&self.filter_value)?));
+        }
+        terms.extend(self.extra_register()?.zip(Some(number(&self.msr_value)?)));
+        terms.retain(|&(_, value)| value != 0);
+        terms.insert(0, ("event", number(&self.event_code)?));
+        Ok(terms)
+    }
+
+    /// Only these MSRs can be named: a file must not choose what gets written.
+    fn extra_register(&self) -> Result<Option<&'static str>, String> {
+        let is_offcore = |msr: &u64| OFFCORE_MSRS.map(u64::from).contains(msr);
+        let index = self.msr_index.as_deref();
+        match numbers(index)?[..] {
+            [] | [0] => Ok(None),
+            [msr] if msr == u64::from(FRONTEND_MSR) => Ok(Some("frontend")),
+            [LOAD_LATENCY_MSR] => {
+                Err("it counts only while PEBS samples loads, and hwtally does not sample".into())
+            }
+            ref all if all.iter().all(is_offcore) => Ok(Some("offcore_rsp")),
+            _ => Err(format!("its file names MSR {}, which is no event register", index.unwrap_or_default())),
+        }
+    }
+}
