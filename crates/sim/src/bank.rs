@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
+    Quantity,
     design::{COUNTER, Design, Role, Style, bit, bits},
     meter::{Meter, Portion, Tap},
 };
@@ -189,8 +190,10 @@ impl Bank {
                 let mode = self.control(Role::FixedControl)? >> (4 * n);
                 Some(own(quantity, rings(mode & 2 != 0, mode & 1 != 0)?))
             }
-            (Role::Fixed(_, quantity, portion), Style::EarlyUncore | Style::LateUncore) if !frozen => {
-                (self.control(Role::FixedControl)? & ENABLE != 0).then(|| own(quantity, portion))
+            (Role::Fixed(_, quantity, portion), Style::EarlyUncore | Style::LateUncore) => {
+                // PCM leaves the UBox frozen, and still reads its clock.
+                let stopped = if quantity == Quantity::UncoreCycles { self.socket_frozen } else { frozen };
+                (!stopped && self.control(Role::FixedControl)? & ENABLE != 0).then(|| own(quantity, portion))
             }
             (Role::Counter(n), _) if enabled(n) && !frozen => self.programmed(n),
             _ => None,

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Only so many are kept, so that a daemon that runs for days stays small.
-const MOST_REJECTIONS: usize = 100;
+const MOST_REJECTIONS: usize = 1000;
 const TJ_MAX: u8 = 95;
 
 /// How often the node has been touched.

@@ -81,7 +81,7 @@ pub fn package(spec: &Spec) -> Design {
     };
     let design = Design::new("package", Style::EarlyUncore, Site::Socket, Codes::NONE)
         .read_only("tsc", 0x10, Role::Tsc, u64::MAX)
-        .constant("microcode", 0x8B, 1 << 32)
+        .sink("microcode", 0x8B, u64::MAX)
         .constant("platform_info", 0xCE, ratio << 8)
         .constant("temperature_target", 0x1A2, 95 << 16)
         .read_only("core_therm_status", 0x19C, Role::Temperature, u64::MAX)
