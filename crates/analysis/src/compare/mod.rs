@@ -1,1 +1,196 @@
-//! compare
+//! What changed between two sets of runs.
+
+mod gate;
+mod ratio;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hwtally_model::Labels;
+use serde::Serialize;
+
+pub use gate::Gate;
+pub use ratio::{Ratio, Verdict};
+
+use crate::ensemble::{
+    Counter, Run, Runs, SetApart,
+    table::{gather, label_values, labels_among},
+};
+
+/// The names under which energy is given, and the events that count it.
+const ENERGY: [(&str, &str); 2] = [("package_energy", "PKG_ENERGY"), ("dram_energy", "DRAM_ENERGY")];
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub simulated: bool,
+    pub windows: Vec<Compared>,
+    pub environment_changes: Vec<Change>,
+    pub set_apart: BTreeMap<&'static str, Vec<SetApart>>,
+    pub notes: Vec<String>,
+}
+
+/// The runs of one window name and label group.
+#[derive(Debug, Serialize)]
+pub struct Compared {
+    pub name: String,
+    pub labels: Labels,
+    pub seconds: Ratio,
+    pub energy: BTreeMap<&'static str, Ratio>,
+    pub values: BTreeMap<String, Ratio>,
+    /// Significant ones first. Their p-values are corrected for their number.
+    pub counters: Vec<ComparedCounter>,
+    /// The times of each side, fastest first.
+    #[serde(skip)]
+    pub sorted: [Vec<f64>; 2],
+}
+
+#[derive(Debug, Serialize)]
+pub struct ComparedCounter {
+    #[serde(flatten)]
+    pub counter: Counter,
+    #[serde(flatten)]
+    pub ratio: Ratio,
+}
+
+/// A setting or a label that is not the same on both sides.
+#[derive(Debug, PartialEq, Eq, Serialize)]
+pub struct Change {
+    pub key: String,
+    pub a: Option<String>,
+    pub b: Option<String>,
+}
+
+/// Some runs of one table.
+struct Side<'a> {
+    table: &'a Runs,
+    members: Vec<usize>,
+}
+
+impl<'a> Side<'a> {
+    fn runs(&self) -> impl Iterator<Item = &'a Run> {
+        self.members.iter().map(|&at| &self.table.runs[at])
+    }
+
+    fn counts(&self, counter: &Counter) -> Vec<f64> {
+        let Some(column) = self.table.find(counter) else { return Vec::new() };
+        self.members.iter().filter_map(|&at| column.get(at)).collect()
+    }
+}
+
+/// Splits the runs of both sides by `key`.
+fn split<'a, K: Ord>(sides: &[Side<'a>; 2], key: impl Fn(&Run) -> K) -> BTreeMap<K, [Side<'a>; 2]> {
+    let mut parts = BTreeMap::new();
+    for (which, side) in sides.iter().enumerate() {
+        for (key, members) in gather(side.members.iter().map(|&at| (key(&side.table.runs[at]), at))) {
+            let empty = || sides.each_ref().map(|side| Side { table: side.table, members: Vec::new() });
+            parts.entry(key).or_insert_with(empty)[which].members = members;
+        }
+    }
+    parts
+}
+
+impl Comparison {
+    /// Runs are grouped by name and by their labels, except those in `ignored`.
+    pub fn of(a: &Runs, b: &Runs, ignored: &[String]) -> Comparison {
+        let sides = [a, b].map(|table| Side { table, members: (0..table.runs.len()).collect() });
+        let mut changes = changes_between("", &a.environment, &b.environment);
+        let mut names = split(&sides, |run| run.name.clone());
+        let lone = |which: usize| names.iter().find(|(_, sides)| sides[1 - which].members.is_empty());
+        if let (2, Some((in_a, _)), Some((in_b, _))) = (names.len(), lone(0), lone(1)) {
+            // As when `./old` is set against `./new`.
+            changes.push(Change { key: "window".into(), a: Some(in_a.clone()), b: Some(in_b.clone()) });
+            names = BTreeMap::from([(in_a.clone(), sides)]);
+        }
+        let mut windows = Vec::new();
+        for (name, sides) in names {
+            let (keys, changed) = sort_labels(&sides, ignored);
+            let new: Vec<_> = changed.into_iter().filter(|change| !changes.contains(change)).collect();
+            changes.extend(new);
+            let groups = split(&sides, |run| labels_among(run, &keys));
+            let mut groups: Vec<_> = groups.into_iter().collect();
+            // In the order of the sweep, and not with 10 before 2.
+            groups.sort_by_key(|(_, sides)| {
+                sides.each_ref().map(|side| *side.members.first().unwrap_or(&usize::MAX))
+            });
+            windows.extend(groups.into_iter().map(|(labels, sides)| Compared::of(&name, labels, &sides)));
+        }
+        let notes =
+            |side, table: &Runs| table.caveats().into_iter().map(move |note| format!("{side}: {note}"));
+        Comparison {
+            simulated: a.simulated || b.simulated,
+            windows,
+            environment_changes: changes,
+            set_apart: BTreeMap::from([("a", a.set_apart.clone()), ("b", b.set_apart.clone())]),
+            notes: notes("A", a).chain(notes("B", b)).collect(),
+        }
+    }
+}
+
+/// Tells the labels that group runs from those that tell the sides apart, like `pages=4k` against
+/// `pages=2m`: these have no value in common and at most one on each side.
+fn sort_labels(sides: &[Side; 2], ignored: &[String]) -> (Vec<String>, Vec<Change>) {
+    let [mut a, mut b] = sides.each_ref().map(|side| label_values(side.runs()));
+    let keys: BTreeSet<_> = a.keys().chain(b.keys()).copied().collect();
+    let both_ran = sides.iter().all(|side| !side.members.is_empty());
+    let groups = |key: &&str| {
+        let count = |side: &BTreeMap<&str, BTreeSet<&str>>| side.get(key).map_or(0, BTreeSet::len);
+        !both_ran || count(&a) > 1 || count(&b) > 1 || a.get(key) == b.get(key)
+    };
+    let mut grouping: Vec<_> = keys.into_iter().filter(groups).collect();
+    for side in [&mut a, &mut b] {
+        side.retain(|key, _| !grouping.contains(key));
+    }
+    grouping.retain(|key| !ignored.iter().any(|ignored| ignored == key));
+    (grouping.into_iter().map(String::from).collect(), changes_between("label.", &a, &b))
+}
+
+fn changes_between<T: Ord + AsRef<str>>(
+    prefix: &str,
+    a: &BTreeMap<T, BTreeSet<T>>,
+    b: &BTreeMap<T, BTreeSet<T>>,
+) -> Vec<Change> {
+    let joined = |values: &BTreeSet<T>| values.iter().map(T::as_ref).collect::<Vec<_>>().join(" | ");
+    let keys: BTreeSet<_> = a.keys().chain(b.keys()).filter(|&key| a.get(key) != b.get(key)).collect();
+    let change = |key: &T| Change {
+        key: format!("{prefix}{}", key.as_ref()),
+        a: a.get(key).map(joined),
+        b: b.get(key).map(joined),
+    };
+    keys.into_iter().map(change).collect()
+}
+
+impl Compared {
+    fn of(name: &str, labels: Labels, sides: &[Side; 2]) -> Compared {
+        let [a, b] = sides;
+        let sorted = sides.each_ref().map(|side| {
+            let mut seconds: Vec<_> = side.runs().map(|run| run.seconds).collect();
+            seconds.sort_by(f64::total_cmp);
+            seconds
+        });
+        let attached = |key: &String| {
+            let values =
+                |side: &Side| side.runs().filter_map(|run| run.values.get(key).copied()).collect::<Vec<_>>();
+            (key.clone(), Ratio::of(&values(a), &values(b)))
+        };
+        let keys: BTreeSet<_> = a.runs().chain(b.runs()).flat_map(|run| run.values.keys()).collect();
+        let only_in_b = b.table.columns.iter().filter(|column| a.table.find(&column.counter).is_none());
+        let (mut energy, mut counters) = (BTreeMap::new(), Vec::new());
+        for counter in a.table.columns.iter().chain(only_in_b).map(|column| &column.counter) {
+            let ratio = Ratio::of(&a.counts(counter), &b.counts(counter));
+            match ENERGY.iter().find(|(_, event)| *event == counter.event) {
+                Some(&(metric, _)) => drop(energy.insert(metric, ratio)),
+                None => counters.push(ComparedCounter { counter: counter.clone(), ratio }),
+            }
+        }
+        Ratio::judge_together(counters.iter_mut().map(|counter| &mut counter.ratio).collect());
+        counters.sort_by_key(|counter| !counter.ratio.significant);
+        Compared {
+            name: name.into(),
+            labels,
+            seconds: Ratio::of(&sorted[0], &sorted[1]),
+            energy,
+            values: keys.into_iter().map(attached).collect(),
+            counters,
+            sorted,
+        }
+    }
+}

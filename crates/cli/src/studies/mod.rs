@@ -1,10 +1,101 @@
-use std::process::ExitCode;
+//! `ensemble` and `compare`.
+
+mod compare;
+mod ensemble;
+
+use std::{
+    fs::File,
+    io::{self, BufWriter, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::Context;
+use hwtally_analysis::ensemble::{Choice, Runs};
+use hwtally_render::studies::Document;
+use indicatif::ProgressBar;
+use serde::Serialize;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Find the slow runs among many, and the counters that explain them
+    Ensemble(ensemble::Args),
+    /// Say what changed between two sets of runs, with confidence intervals
+    Compare(compare::Args),
+}
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Command::Ensemble(args) => args.run(),
+            Command::Compare(args) => args.run(),
+        }
     }
+}
+
+#[derive(clap::Args)]
+struct ChoiceArgs {
+    /// Take only the windows of this name
+    #[arg(long, value_name = "NAME")]
+    window: Option<String>,
+    /// Take only the windows with this label (repeatable)
+    #[arg(long = "label", value_name = "K=V", value_parser = key_and_value)]
+    labels: Vec<(String, String)>,
+    /// Sum counters over this CPU socket alone, and not over the node
+    #[arg(long, value_name = "N")]
+    only_socket: Option<u32>,
+}
+
+impl From<ChoiceArgs> for Choice {
+    fn from(ChoiceArgs { window, labels, only_socket }: ChoiceArgs) -> Choice {
+        Choice { window, labels, socket: only_socket }
+    }
+}
+
+#[derive(clap::Args)]
+struct OutputArgs {
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also write a self-contained page with plots
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Print every row of long tables
+    #[arg(long, conflicts_with = "json")]
+    all: bool,
+}
+
+impl OutputArgs {
+    fn write(&self, result: &impl Serialize, document: &Document) -> anyhow::Result<()> {
+        if let Some(path) = &self.html {
+            File::create(path)
+                .and_then(|file| document.write_html(BufWriter::new(file)))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let mut out = BufWriter::new(io::stdout().lock());
+        if self.json {
+            writeln!(out, "{}", serde_json::to_string_pretty(result)?)?;
+        } else {
+            document.write_text(self.all, &mut out)?;
+        }
+        Ok(out.flush()?)
+    }
+}
+
+/// Reads the runs behind a progress bar.
+fn read_runs(paths: &[PathBuf], choice: &Choice) -> anyhow::Result<Runs> {
+    let bar = ProgressBar::new(1000).with_finish(indicatif::ProgressFinish::AndClear);
+    Ok(Runs::read(paths, choice, |share| bar.set_position((share * 1000.0) as u64))?)
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}
+
+/// Reads `10` or `10%` as 0.1.
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').trim().parse::<f64>().ok();
+    let percent = number.filter(|percent| percent.is_finite() && *percent >= 0.0);
+    Ok(percent.ok_or("expected a percentage of 0 or more, such as 10%")? / 100.0)
 }

@@ -1,0 +1,115 @@
+//! One quantity on both sides, and the verdict on it.
+
+use serde::Serialize;
+
+use crate::stats::{Ranked, Welch, finite, holm, mean};
+
+const SIGNIFICANCE: f64 = 0.05;
+/// Two runs say next to nothing about the spread.
+const LEAST_RUNS: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Higher,
+    Lower,
+    /// No difference shows above the run-to-run spread.
+    NoDifference,
+    TooFewRuns,
+    /// One side has no usable value.
+    Missing,
+}
+
+/// The means of both sides, and b / a with its 95% interval.
+#[derive(Clone, Debug, Serialize)]
+pub struct Ratio {
+    pub a: Option<f64>,
+    pub b: Option<f64>,
+    pub runs_a: usize,
+    pub runs_b: usize,
+    pub ratio: Option<f64>,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    pub p: Option<f64>,
+    pub significant: bool,
+    pub verdict: Verdict,
+    /// Why there is no ratio or no interval.
+    pub reason: Option<String>,
+}
+
+impl Ratio {
+    pub fn of(a: &[f64], b: &[f64]) -> Ratio {
+        let (mean_a, mean_b) = (mean(a), mean(b));
+        let enough = a.len().min(b.len()) >= LEAST_RUNS;
+        let welch = Welch::new(a, b).filter(|_| enough);
+        let interval = welch.and_then(Welch::ratio_interval);
+        let reason = match (mean_a, mean_b) {
+            (None, None) => Some("not measured in A or B".into()),
+            (None, _) => Some("not measured in A".into()),
+            (_, None) => Some("not measured in B".into()),
+            _ if !enough => Some(format!("too few runs: each side needs {LEAST_RUNS}")),
+            _ if welch.is_none() => Some("no run-to-run variation, so no interval".into()),
+            _ if interval.is_none() => Some("A cannot be told from zero, so no interval".into()),
+            _ => None,
+        };
+        let mut ratio = Ratio {
+            a: mean_a,
+            b: mean_b,
+            runs_a: a.len(),
+            runs_b: b.len(),
+            ratio: mean_a.zip(mean_b).and_then(|(a, b)| finite(b / a)),
+            low: interval.map(|(low, _)| low),
+            high: interval.map(|(_, high)| high),
+            p: enough.then(|| welch.and_then(Welch::p).unwrap_or_else(|| p_by_ranks(a, b))),
+            significant: false,
+            verdict: Verdict::Missing,
+            reason,
+        };
+        ratio.judge();
+        ratio
+    }
+
+    fn judge(&mut self) {
+        self.significant = self.p.is_some_and(|p| p < SIGNIFICANCE);
+        self.verdict = match self.a.zip(self.b) {
+            None => Verdict::Missing,
+            Some(_) if self.p.is_none() => Verdict::TooFewRuns,
+            Some(_) if !self.significant => Verdict::NoDifference,
+            Some((a, b)) if b > a => Verdict::Higher,
+            Some(_) => Verdict::Lower,
+        };
+    }
+
+    /// Judges again, allowing for the number of ratios that were tried.
+    pub(super) fn judge_together(mut ratios: Vec<&mut Ratio>) {
+        holm(ratios.iter_mut().filter_map(|ratio| ratio.p.as_mut()));
+        ratios.into_iter().for_each(Ratio::judge);
+    }
+}
+
+/// For samples that each hold one value, where no t-test can be made.
+fn p_by_ranks(a: &[f64], b: &[f64]) -> f64 {
+    let above = |low: &[f64], high| Ranked::new(low.to_vec()).p_above(high);
+    (2.0 * above(a, b).min(above(b, a))).min(1.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_cannot_be_judged_says_why() {
+        for (a, b, verdict, reason) in [
+            (&[1.0][..], &[2.0, 2.1, 2.2][..], Verdict::TooFewRuns, "too few runs"),
+            (&[1.0, 2.0, 3.0], &[], Verdict::Missing, "not measured in B"),
+            (&[0.1; 5], &[0.1; 7], Verdict::NoDifference, "no run-to-run variation"),
+            (&[0.0; 5], &[0.0; 5], Verdict::NoDifference, "no run-to-run variation"),
+            (&[7.0; 5], &[6.0; 5], Verdict::Lower, "no run-to-run variation"),
+            (&[0.0; 3], &[5.0, 5.1, 5.2], Verdict::Higher, "from zero"),
+        ] {
+            let ratio = Ratio::of(a, b);
+            assert_eq!((ratio.verdict, ratio.low, ratio.high), (verdict, None, None));
+            assert!(ratio.reason.as_ref().unwrap().contains(reason) && !format!("{ratio:?}").contains("NaN"));
+        }
+    }
+}

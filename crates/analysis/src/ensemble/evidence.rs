@@ -1,0 +1,129 @@
+//! What one counter has to do with run time.
+
+use super::{
+    nature::Nature,
+    table::Column,
+    timing::{RUNS_FOR_A_MEDIAN, Timing, medians},
+};
+use crate::stats::{Line, Ranked, mean, spearman_p};
+
+/// A weaker correlation says nothing of use, however many runs confirm it.
+pub(super) const LEAST_R: f64 = 0.3;
+const LEAST_SEPARATION: f64 = 0.25;
+/// A count must move by at least this share of the share by which time moves.
+const LEAST_RESPONSE: f64 = 0.05;
+/// A count must outgrow by this factor what the longer time alone would give.
+const MARGIN_OVER_TIME: f64 = 1.25;
+/// Each counter is tried in two directions: on all runs, on the slow ones and on the slowest.
+const TESTS_PER_COUNTER: f64 = 6.0;
+
+/// The runs that have a usable count, slowest first.
+pub(super) struct Evidence {
+    /// Their places in the table.
+    pub runs: Vec<usize>,
+    pub counts: Vec<f64>,
+    /// Each count less the median count of the run's peers.
+    pub excess: Vec<f64>,
+    ratios: Vec<f64>,
+    /// How many are slow.
+    pub slow: usize,
+    level: bool,
+}
+
+/// How a counter moves with run time, beyond merely following it.
+pub(super) struct Link {
+    pub p: f64,
+    /// Whether the slowest runs lie far outside the range of the normal ones.
+    pub stands_out: bool,
+}
+
+impl Evidence {
+    /// Runs that the OS disturbed say nothing of the hardware, so they count only for events of the OS.
+    pub fn gather(column: &Column, nature: Nature, timing: &Timing, slowest_first: &[usize]) -> Evidence {
+        let paces = &timing.paces;
+        let admitted = slowest_first.iter().filter(|&&at| nature.os || paces[at].disturbed_by.is_empty());
+        let (runs, counts): (Vec<usize>, Vec<f64>) =
+            admitted.filter_map(|&at| Some((at, column.get(at)?))).unzip();
+        let paired = || runs.iter().map(|&at| &paces[at]).zip(counts.iter().copied());
+        let of_peers = medians(paired().map(|(pace, count)| (pace.peers, count)), RUNS_FOR_A_MEDIAN);
+        let of_group = medians(paired().map(|(pace, count)| (pace.group, count)), 1);
+        Evidence {
+            excess: paired()
+                .map(|(pace, count)| count - of_peers.get(&pace.peers).unwrap_or(&of_group[&pace.group]))
+                .collect(),
+            ratios: paired().map(|(pace, _)| pace.ratio).collect(),
+            slow: paired().filter(|(pace, _)| pace.slow).count(),
+            level: column.counter.level,
+            runs,
+            counts,
+        }
+    }
+
+    /// Excess against relative time.
+    pub fn line(&self) -> Line {
+        Line::through(&self.ratios, &self.excess)
+    }
+
+    pub fn normal_mean(&self) -> Option<f64> {
+        mean(&self.counts[self.slow..])
+    }
+
+    /// The mean of `each` over the slow runs, each weighed by the time that it lost.
+    fn over_slow_runs(&self, each: impl Fn(usize) -> f64) -> Option<f64> {
+        let lost = |at: usize| self.ratios[at] - 1.0;
+        let total = (0..self.slow).map(lost).reduce(|a, b| a + b)?;
+        Some((0..self.slow).map(|at| lost(at) * each(at)).sum::<f64>() / total)
+    }
+
+    pub fn slow_mean(&self) -> Option<f64> {
+        self.over_slow_runs(|at| self.counts[at])
+    }
+
+    /// From -1, where every slow run is under every normal run, to 1, where every one is over.
+    pub fn separation(&self) -> Option<f64> {
+        let normal = Ranked::new(self.excess[self.slow..].to_vec());
+        self.over_slow_runs(|at| normal.standing(self.excess[at])).map(|mean| mean.clamp(-1.0, 1.0))
+    }
+
+    /// The most of the count that may just follow time, from 0 to 1, as the normal runs show it.
+    fn share_that_follows_time(&self, usual: f64) -> f64 {
+        if self.level {
+            return 0.0;
+        }
+        let line = Line::through(&self.ratios[self.slow..], &self.excess[self.slow..]);
+        let most = line.slope().zip(line.slope_error()).map(|(slope, error)| (slope + 3.0 * error) / usual);
+        most.filter(|most| !most.is_nan()).map_or(1.0, |most| most.clamp(0.0, 1.0))
+    }
+
+    /// How many runs stand above the widest gap in the slow tail. On a noisy machine these are the
+    /// ones with a cause of their own.
+    fn slowest(&self) -> usize {
+        let gap = |&count: &usize| self.ratios[count - 1] / self.ratios[count];
+        let candidates = 2..=self.slow.min(self.ratios.len() - 1);
+        candidates.max_by(|a, b| gap(a).total_cmp(&gap(b))).unwrap_or(self.slow)
+    }
+
+    /// `None` where the counter hardly moves with time, or grows no more than a longer run explains.
+    pub fn link(&self, separation: Option<f64>) -> Option<Link> {
+        let (line, usual) = (self.line(), self.normal_mean()?.abs());
+        let (r, growth) = (line.r()?, line.slope()?);
+        let follows = if growth > 0.0 { self.share_that_follows_time(usual) } else { 0.0 };
+        let separates = separation.is_some_and(|separation| separation * r.signum() >= LEAST_SEPARATION);
+        let responds = growth.abs() >= usual * (MARGIN_OVER_TIME * follows).max(LEAST_RESPONSE);
+        if !responds || !(separates || r.abs() >= LEAST_R) {
+            return None;
+        }
+        let beyond_time = |at: usize| {
+            let stretch = 1.0 + follows * (self.ratios[at] - 1.0);
+            (self.excess[at] - self.counts[at] * (1.0 - stretch.recip())) * r.signum()
+        };
+        let beyond: Vec<_> = (0..self.runs.len()).map(beyond_time).collect();
+        let top = |count: usize| Ranked::new(beyond[count..].to_vec()).p_above(&beyond[..count]);
+        let overall = if r.abs() >= LEAST_R { spearman_p(&self.ratios, &beyond) } else { None };
+        let p = top(self.slow).min(top(self.slowest())).min(overall.unwrap_or(1.0));
+        let normal = beyond[self.slow..].iter().copied();
+        let (low, high) = (normal.clone().reduce(f64::min)?, normal.reduce(f64::max)?);
+        let stands_out = self.over_slow_runs(|at| beyond[at]).is_some_and(|mean| mean > high + (high - low));
+        Some(Link { p: (p * TESTS_PER_COUNTER).min(1.0), stands_out })
+    }
+}

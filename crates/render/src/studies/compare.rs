@@ -1,0 +1,93 @@
+//! The sections of a comparison's report.
+
+use hwtally_analysis::compare::{Change, Compared, Comparison, Ratio, Verdict};
+
+use super::{
+    Document, charts,
+    phrases::{amount, count_of, group_name, or_dash, percent, set_apart},
+};
+
+impl Document {
+    /// `a` and `b` name the two sides.
+    pub fn of_comparison(comparison: &Comparison, a: &str, b: &str) -> Document {
+        let Comparison { windows, environment_changes, .. } = comparison;
+        let mut document = Document {
+            title: "B against A".into(),
+            subtitle: format!("A is {a}, B is {b}"),
+            simulated: comparison.simulated,
+            blocks: Vec::new(),
+        };
+        document.sentences(windows.iter().map(verdict_on_time).collect());
+        for (caption, chart) in charts::normalised_bars(windows) {
+            document.figure(caption, chart);
+        }
+        document.heading("What differs");
+        if environment_changes.is_empty() {
+            document.sentences(vec![
+                "Nothing that was recorded: host, CPU, kernel and settings are the same.".into(),
+            ]);
+        } else {
+            let row = |Change { key, a, b }: &Change| {
+                vec![key.clone(), or_dash(a.clone(), |a| a), or_dash(b.clone(), |b| b)]
+            };
+            document.table(&["setting", "A", "B"], environment_changes.iter().map(row));
+        }
+        windows.iter().for_each(|window| document.window(window));
+        let apart = comparison
+            .set_apart
+            .iter()
+            .filter_map(|(side, windows)| Some(format!("{}: {}", side.to_uppercase(), set_apart(windows)?)));
+        document.section("Notes", apart.chain(comparison.notes.iter().cloned()).collect());
+        document
+    }
+
+    fn window(&mut self, window: &Compared) {
+        let Compared { name, labels, seconds, energy, values, counters, .. } = window;
+        let runs = count_of(seconds.runs_a, "run");
+        self.heading(format!("{}: {runs} in A, {} in B", group_name(name, labels), seconds.runs_b));
+        if seconds.verdict == Verdict::Missing {
+            return;
+        }
+        let rows = [row("time", "s", seconds)]
+            .into_iter()
+            .chain(energy.iter().map(|(name, ratio)| row(name, "J", ratio)))
+            .chain(values.iter().map(|(name, ratio)| row(name, "", ratio)))
+            .chain(counters.iter().map(|it| row(&it.counter.event, &it.counter.units, &it.ratio)));
+        self.table(&["", ">mean of A", ">mean of B", ">B / A", ">95% interval", "verdict"], rows);
+        self.figure("Every run, fastest first", charts::sorted_sides(window));
+    }
+}
+
+fn row(name: &str, units: &str, ratio: &Ratio) -> Vec<String> {
+    let finding = match ratio.verdict {
+        Verdict::Higher => Some("higher"),
+        Verdict::Lower => Some("lower"),
+        Verdict::NoDifference => Some("no clear change"),
+        Verdict::TooFewRuns | Verdict::Missing => None,
+    };
+    vec![
+        name.into(),
+        or_dash(ratio.a, |a| amount(a, units)),
+        or_dash(ratio.b, |b| amount(b, units)),
+        or_dash(ratio.ratio, |ratio| format!("{ratio:.3}")),
+        or_dash(ratio.low.zip(ratio.high), |(low, high)| format!("{low:.3} to {high:.3}")),
+        finding.into_iter().chain(ratio.reason.as_deref()).collect::<Vec<_>>().join("; "),
+    ]
+}
+
+fn verdict_on_time(Compared { name, labels, seconds, .. }: &Compared) -> String {
+    let change = |ratio: f64| format!("{}{}", if ratio < 1.0 { "" } else { "+" }, percent(ratio - 1.0));
+    let interval =
+        seconds.low.zip(seconds.high).map(|(low, high)| format!("{} to {}", change(low), change(high)));
+    let doubt =
+        interval.map(|span| format!("95% interval {span}")).or(seconds.reason.clone()).unwrap_or_default();
+    let ratio = seconds.ratio.unwrap_or(1.0);
+    let finding = match seconds.verdict {
+        Verdict::Higher => format!("B is slower: it takes {} longer ({doubt})", percent(ratio - 1.0)),
+        Verdict::Lower => format!("B is faster: it takes {} less time ({doubt})", percent(1.0 - ratio)),
+        Verdict::NoDifference => format!("no clear change in time ({}; {doubt})", change(ratio)),
+        Verdict::TooFewRuns => format!("cannot tell ({}; {doubt})", change(ratio)),
+        Verdict::Missing => format!("no good run in {}", if seconds.runs_a == 0 { "A" } else { "B" }),
+    };
+    format!("{}: {finding}.", group_name(name, labels))
+}
