@@ -1,0 +1,10 @@
+//! `hwtally ensemble`, `hwtally compare` and the Spark job.
+#![allow(clippy::unwrap_used)]
+
+mod cluster;
+mod compare;
+mod ensemble;
+mod logs;
+mod method;
+mod node;
+mod scipy;
