@@ -21,6 +21,6 @@ pub use error::{Error, Result};
 pub use group::{By, Group, groups};
 pub use intervals::{Break, Interval, Intervals};
 pub use metrics::{MetricRow, Metrics};
-pub use report::{CounterRow, Report, WindowRow, WindowRows, timestamp};
+pub use report::{CounterRow, Report, WindowRow, WindowRows, damage_note, timestamp};
 pub use selection::{Selection, Selector};
 pub use totals::{Figure, Totals, each_window};

@@ -62,6 +62,11 @@ impl Metrics {
         metrics
     }
 
+    /// Asks `keep` about each row, in the order of [`Metrics::evaluate`].
+    pub fn retain(&mut self, mut keep: impl FnMut() -> bool) {
+        self.planned.iter_mut().for_each(|metric| metric.places.retain(|_| keep()));
+    }
+
     /// Each metric in turn: for each socket, then for the node, then for each core or instance.
     /// The rows are the same, in the same order, for all totals.
     pub fn evaluate(&self, totals: &Totals) -> Vec<MetricRow> {

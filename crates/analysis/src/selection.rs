@@ -20,7 +20,7 @@ pub enum Selector {
 }
 
 /// A moment in a recording.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Point {
     pub sequence: u64,
     /// Unless the moment is that of the sample: its TSC, which lies in the interval that follows.
@@ -48,7 +48,7 @@ pub(crate) struct Stretch {
     pub unfinished: bool,
 }
 
-/// Finds edges among the samples; quickly, if they come in order of time.
+/// Finds edges among the samples.
 pub(crate) struct Locator<'a> {
     samples: Samples<'a>,
     runs: Vec<Run>,
@@ -63,8 +63,7 @@ impl<'a> Locator<'a> {
     }
 
     /// The point of `edge`, and whether it had to be moved there. That of a run with no samples is `otherwise`.
-    pub fn edge(&mut self, edge: &Edge, otherwise: u64) -> Result<(Point, bool)> {
-        let otherwise = otherwise.clamp(self.span.first, self.span.last);
+    fn edge(&mut self, edge: &Edge, otherwise: u64) -> Result<(Point, bool)> {
         let (point, moved) = match (edge.sample, self.runs.iter().find(|run| run.id == edge.run)) {
             (Some(sequence), _) => (Point::at(sequence), false),
             (None, Some(&run)) => self.tsc(run, edge.tsc)?,
@@ -78,7 +77,7 @@ impl<'a> Locator<'a> {
     }
 
     /// The stretch of a window, from the points of its edges.
-    pub fn stretch(&self, start: (Point, bool), end: Option<(Point, bool)>) -> Stretch {
+    fn stretch(&self, start: (Point, bool), end: Option<(Point, bool)>) -> Stretch {
         let (last, clipped) = end.unwrap_or((Point::at(self.span.last), false));
         Stretch { start: start.0, end: last, clipped: clipped || start.1, unfinished: end.is_none() }
     }
@@ -90,9 +89,19 @@ impl<'a> Locator<'a> {
         })
     }
 
-    fn between_edges(&mut self, start: &Edge, end: Option<&Edge>) -> Result<Stretch> {
-        let (start, end) = (self.edge(start, 0)?, end.map(|end| self.edge(end, u64::MAX)).transpose()?);
-        Ok(self.stretch(start, end))
+    pub fn of_windows(&mut self, windows: &[Window]) -> Result<Vec<Stretch>> {
+        let mut edges = Vec::new();
+        for (position, window) in windows.iter().enumerate() {
+            edges.push((&window.start, position, 0));
+            edges.extend(window.end.as_ref().map(|end| (end, position, 1)));
+        }
+        // In order of time, each block is decoded once.
+        edges.sort_by_key(|(edge, ..)| (edge.run, edge.tsc));
+        let mut points = vec![[None; 2]; windows.len()];
+        for (edge, position, side) in edges {
+            points[position][side] = Some(self.edge(edge, [self.span.first, self.span.last][side])?);
+        }
+        Ok(points.into_iter().filter_map(|[start, end]| Some(self.stretch(start?, end))).collect())
     }
 
     fn between_tscs(&mut self, recording: &Recording, from: Option<u64>, to: Option<u64>) -> Result<Stretch> {
@@ -145,7 +154,7 @@ impl Selection {
             Selector::Tsc { from, to } => (None, locator.between_tscs(recording, from, to)?),
             Selector::Window(ref name) => {
                 let window = find_window(recording, name)?;
-                let stretch = locator.between_edges(&window.start, window.end.as_ref())?;
+                let stretch = locator.of_windows(std::slice::from_ref(&window))?[0];
                 (Some(window), stretch)
             }
         };
@@ -157,25 +166,28 @@ impl Selection {
         self.stretch.start.sequence..=self.stretch.end.ceiling()
     }
 
-    /// The windows that lie wholly within it, as far as samples tell.
+    /// The windows that lie wholly within it.
     pub fn windows_within(&self, recording: &Recording) -> Result<Vec<Window>> {
-        let (mut locator, mut within) = (Locator::new(recording)?, Vec::new());
-        let Stretch { start, end, .. } = self.stretch;
-        let order = |point: Point| (point.sequence, point.tsc);
-        for window in recording.windows_during(self.samples())? {
-            let stretch = locator.between_edges(&window.start, window.end.as_ref())?;
-            if order(start) <= order(stretch.start) && order(stretch.end) <= order(end) {
-                within.push(window);
-            }
-        }
-        Ok(within)
+        let own = self.stretch;
+        self.windows_where(recording, |it| own.start <= it.start && it.end <= own.end)
     }
 
-    /// Whether any time lies both in it and in `window`.
-    pub fn overlaps(&self, recording: &Recording, window: &Window) -> Result<bool> {
-        let other = Locator::new(recording)?.between_edges(&window.start, window.end.as_ref())?;
-        let is_before = |a: Point, b: Point| (a.sequence, a.tsc) < (b.sequence, b.tsc);
-        Ok(is_before(other.start, self.stretch.end) && is_before(self.stretch.start, other.end))
+    /// The windows that share some time with it.
+    pub fn windows_overlapping(&self, recording: &Recording) -> Result<Vec<Window>> {
+        let own = self.stretch;
+        self.windows_where(recording, |it| it.start < own.end && own.start < it.end)
+    }
+
+    fn windows_where(&self, recording: &Recording, wanted: impl Fn(Stretch) -> bool) -> Result<Vec<Window>> {
+        let mut windows = recording.windows_during(self.samples())?;
+        let mut stretches = Locator::new(recording)?.of_windows(&windows)?.into_iter();
+        windows.retain(|_| stretches.next().is_some_and(&wanted));
+        for window in windows.iter_mut().filter(|window| window.end.is_none()) {
+            if let Some(ended_later) = recording.window(window.id)? {
+                *window = ended_later;
+            }
+        }
+        Ok(windows)
     }
 }
 

@@ -1,7 +1,9 @@
 //! Tables, HTML and exports.
 
+pub mod export;
 pub mod html;
 pub mod lua;
 pub mod openmetrics;
 pub mod studies;
+pub mod terminal;
 pub mod top;

@@ -18,5 +18,6 @@ mod write;
 pub use block::{decode_block, encode_block};
 pub use error::{Error, Result};
 pub use frame::Span;
+pub use names::spell_host;
 pub use read::{Damage, Harm, Recording, Run, Samples, Verdict};
 pub use write::{Options, Writer};

@@ -15,19 +15,23 @@ pub struct Name {
     pub host: String,
 }
 
+/// A host's name as part of a file name. Unsafe bytes are spelt `%XX`, so different hosts stay different.
+pub fn spell_host(host: &str) -> String {
+    let spell = |(at, byte): (usize, u8)| match byte {
+        b'.' | b'-' if at > 0 => char::from(byte).to_string(),
+        _ if byte.is_ascii_alphanumeric() || byte == b'_' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    let spelt: String = host.bytes().enumerate().map(spell).collect();
+    match spelt.len() {
+        1..=LONGEST_HOST => spelt,
+        _ => format!("{spelt:.LONGEST_HOST$}~{:08x}", crc32c::crc32c(host.as_bytes())),
+    }
+}
+
 impl Name {
-    /// Bytes that are unsafe in a file name are spelt `%XX`, so different hosts stay different.
     pub fn new(host: &str, number: u64) -> Name {
-        let spell = |(at, byte): (usize, u8)| match byte {
-            b'.' | b'-' if at > 0 => char::from(byte).to_string(),
-            _ if byte.is_ascii_alphanumeric() || byte == b'_' => char::from(byte).to_string(),
-            _ => format!("%{byte:02X}"),
-        };
-        let mut spelt: String = host.bytes().enumerate().map(spell).collect();
-        if spelt.is_empty() || spelt.len() > LONGEST_HOST {
-            spelt = format!("{spelt:.LONGEST_HOST$}~{:08x}", crc32c::crc32c(host.as_bytes()));
-        }
-        Name { number, host: spelt }
+        Name { number, host: spell_host(host) }
     }
 
     pub fn parse(file_name: &str) -> Option<Name> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use hwtally_model::Header;
 use hwtally_store::Recording;
+pub use notes::damage_note;
 use serde::Serialize;
 pub use window::{WindowRow, WindowRows, timestamp};
 
@@ -69,7 +70,7 @@ impl Report {
         notes.extend(notes::on_counters(totals));
         notes.extend(notes::on_metrics(&metrics, &planned.refused));
         notes.extend(notes::on_gaps(recording, selection, totals)?);
-        notes.extend(notes::on_damage(recording));
+        notes.extend(damage_note(recording));
         Ok(Report {
             host: header.host.clone(),
             simulated: header.simulated.is_some(),

@@ -147,15 +147,13 @@ pub fn on_neighbours(recording: &Recording, selection: &Selection, header: &Head
         cpus.iter().filter_map(|cpu| header.topology.cpu(cpu)).map(|cpu| cpu.socket).collect()
     };
     let mut neighbours: BTreeMap<u32, Vec<String>> = BTreeMap::new();
-    for other in recording.windows_during(selection.samples())? {
+    for other in selection.windows_overlapping(recording)? {
         let Some(cpus) = cpus_of(&other).filter(|_| !is_same_job(own, &other)) else { continue };
-        if selection.overlaps(recording, &other)? {
-            for &socket in sockets_of(&own_cpus).intersection(&sockets_of(&cpus)) {
-                neighbours
-                    .entry(socket)
-                    .or_default()
-                    .push(format!("{} (window {}, CPU {cpus})", other.name, other.id));
-            }
+        for &socket in sockets_of(&own_cpus).intersection(&sockets_of(&cpus)) {
+            neighbours
+                .entry(socket)
+                .or_default()
+                .push(format!("{} (window {}, CPU {cpus})", other.name, other.id));
         }
     }
     let note = |(socket, jobs): (u32, Vec<String>)| {
@@ -170,7 +168,8 @@ fn is_same_job(a: &Window, b: &Window) -> bool {
     a.id == b.id || (job(a).is_some() && job(a) == job(b))
 }
 
-pub fn on_damage(recording: &Recording) -> Option<String> {
+/// A sentence on the damage that has been met, if any.
+pub fn damage_note(recording: &Recording) -> Option<String> {
     let damage = recording.damage();
     let more = if damage.len() > 1 { format!(", and {} more", damage.len() - 1) } else { String::new() };
     Some(format!("The recording is damaged ({}{more}); `hwtally verify` lists all damage.", damage.first()?))

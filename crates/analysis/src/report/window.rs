@@ -37,6 +37,12 @@ pub struct WindowRow {
     pub start_time: String,
 }
 
+impl WindowRow {
+    pub fn state_name(&self) -> &'static str {
+        ["open", "closed", "abandoned"][self.state as usize]
+    }
+}
+
 fn edges(exact: bool) -> &'static str {
     if exact { "exact" } else { "interpolated" }
 }

@@ -38,22 +38,7 @@ pub fn each_window<E: From<Error>>(
     windows: &[Window],
     visit: impl FnMut(usize, Totals) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut locator = Locator::new(recording)?;
-    let edges = windows.iter().enumerate().flat_map(|(position, window)| {
-        [Some(&window.start), window.end.as_ref()]
-            .into_iter()
-            .enumerate()
-            .filter_map(move |(side, edge)| Some((edge?, position, side)))
-    });
-    let mut edges: Vec<_> = edges.collect();
-    edges.sort_by_key(|(edge, ..)| (edge.run, edge.tsc));
-    let mut points = vec![[None; 2]; windows.len()];
-    for (edge, position, side) in edges {
-        points[position][side] = Some(locator.edge(edge, [0, u64::MAX][side])?);
-    }
-    let stretches: Vec<_> =
-        points.into_iter().filter_map(|[start, end]| Some(locator.stretch(start?, end))).collect();
-    each_stretch(recording, &stretches, |_| {}, visit)
+    each_stretch(recording, &Locator::new(recording)?.of_windows(windows)?, |_| {}, visit)
 }
 
 fn each_stretch<E: From<Error>>(

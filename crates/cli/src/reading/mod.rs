@@ -1,10 +1,61 @@
-use std::process::ExitCode;
+//! The commands that read a recording: `report`, `windows`, `verify` and `export`.
+
+mod export;
+mod progress;
+mod report;
+mod selector;
+mod verify;
+mod windows;
+
+use std::{
+    io::{self, BufWriter, Write},
+    process::ExitCode,
+};
+
+pub(crate) use selector::SelectorArgs;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Show the metrics and counter totals of a window, or of a whole recording
+    Report(report::Args),
+    /// List the windows of a recording
+    Windows(windows::Args),
+    /// Write a recording as CSV, JSON Lines, Parquet, a Perfetto trace or Lua
+    Export(export::Args),
+    /// Check every checksum of a recording, and exit 1 if any is damaged
+    Verify(verify::Args),
+}
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Command::Report(args) => args.run(),
+            Command::Windows(args) => args.run(),
+            Command::Export(args) => args.run(),
+            Command::Verify(args) => args.run(),
+        }
+    }
+}
+
+/// Prints `result` as JSON, or else as `write_text` has it.
+fn print<T: serde::Serialize>(
+    result: &T,
+    json: bool,
+    write_text: impl FnOnce(&mut dyn Write, &T) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    if json {
+        serde_json::to_writer(&mut out, result)?;
+        writeln!(out)?;
+    } else {
+        write_text(&mut out, result)?;
+    }
+    out.flush()
+}
+
+/// Says on stderr what had to be skipped.
+fn warn_of_damage(recording: &hwtally_store::Recording) {
+    if let Some(note) = hwtally_analysis::damage_note(recording) {
+        eprintln!("hwtally: {}", hwtally_model::printable(&note));
     }
 }

@@ -17,6 +17,7 @@ pub struct Verdict {
     pub missing_samples: u64,
     /// Journals: files still being written, or never closed.
     pub uncompacted_files: u64,
+    pub simulated: bool,
     pub damage: Vec<Damage>,
 }
 
@@ -47,6 +48,7 @@ impl Verdict {
             reader.rescan()?;
             reader.records(|_| true).for_each(drop);
             if let Some(header) = reader.header() {
+                self.simulated |= header.simulated.is_some();
                 for block in 0..reader.index.blocks.len() {
                     reader.block(block, &header, &mut rows);
                     for row in &rows {

@@ -1,0 +1,148 @@
+//! `hwtally export`.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::Context;
+use clap::ValueEnum;
+use hwtally_analysis::{By, Selection, Selector};
+use hwtally_model::Window;
+use hwtally_render::export::{Export, Out, TableFormat};
+use hwtally_store::Recording;
+
+use super::{SelectorArgs, progress, selector, warn_of_damage};
+use crate::WrongCall;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Csv,
+    Jsonl,
+    Parquet,
+    /// A trace for the Perfetto viewer
+    #[value(alias = "pftrace", alias = "perfetto-trace")]
+    Perfetto,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    part: SelectorArgs,
+    /// [default: by the extension of --output, or else csv]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    /// The same as --format jsonl
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Take only events that match, such as '*SF_EVICTION*' or 'imc/*'; repeatable
+    #[arg(long, value_name = "GLOB")]
+    event: Vec<String>,
+    /// How finely to split the counts [default: instance; socket for --totals and perfetto]
+    #[arg(long, value_name = "LEVEL", value_parser = selector::level(), ignore_case = true)]
+    by: Option<By>,
+    /// Write each window's totals in the place of intervals; --window NAME then takes all of that name
+    #[arg(long)]
+    totals: bool,
+    /// Write the totals as Parquet files under PATH/date=DATE/host=HOST
+    #[arg(long, requires = "output", conflicts_with = "json")]
+    partition: bool,
+    /// Write to this file, not to standard output
+    #[arg(long, short, value_name = "PATH")]
+    output: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let (format, selector) = (self.format()?, self.part.selector()?);
+        let path = &self.part.recording;
+        let recordings =
+            if self.partition { Recording::open_each_host(path)? } else { vec![Recording::open(path)?] };
+        for recording in &recordings {
+            self.export(recording, format, &selector)?;
+            warn_of_damage(recording);
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn file(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|path| *path != "-")
+    }
+
+    fn format(&self) -> Result<Format, WrongCall> {
+        let extension = self.file().and_then(|path| path.extension()?.to_str());
+        let implied = self.json.then_some(Format::Jsonl).or(self.partition.then_some(Format::Parquet));
+        let format = self
+            .format
+            .or(implied)
+            .or_else(|| Format::from_str(extension?, true).ok())
+            .unwrap_or(Format::Csv);
+        let is_binary = matches!(format, Format::Parquet | Format::Perfetto);
+        let wrong = match format {
+            _ if extension == Some("hwt") => "--output names a recording's file; choose another name",
+            _ if self.partition && format != Format::Parquet => {
+                "--partition writes Parquet; leave out --format"
+            }
+            _ if self.partition && self.file().is_none() => "--partition needs a directory for --output",
+            Format::Perfetto if self.totals => "--totals needs a table: csv, jsonl or parquet",
+            _ if is_binary && self.is_to_terminal() => {
+                "this format is not text; give --output PATH, or a pipe"
+            }
+            _ => return Ok(format),
+        };
+        Err(WrongCall(wrong.into()))
+    }
+
+    fn is_to_terminal(&self) -> bool {
+        self.file().is_none() && io::stdout().is_terminal()
+    }
+
+    /// Called last, so that a wrong selector leaves an existing file alone.
+    fn out(&self) -> anyhow::Result<Out<'static>> {
+        let Some(path) = self.file() else { return Ok(Box::new(io::stdout())) };
+        Ok(Box::new(File::create(path).with_context(|| format!("cannot create {}", path.display()))?))
+    }
+
+    fn export(&self, recording: &Recording, format: Format, selector: &Selector) -> anyhow::Result<()> {
+        let (bar, is_quiet) = (progress::bar("exporting"), self.is_to_terminal());
+        let advance = |done, all| _ = (!is_quiet).then(|| bar(done, all));
+        let is_coarse = self.totals || self.partition || format == Format::Perfetto;
+        let by = self.by.unwrap_or(if is_coarse { By::Socket } else { By::Instance });
+        let selection = Selection::of(recording, selector)?;
+        let export = Export::new(recording, by, &self.event, &advance)?;
+        let table = match format {
+            Format::Csv => TableFormat::Csv,
+            Format::Jsonl => TableFormat::JsonLines,
+            Format::Parquet => TableFormat::Parquet,
+            Format::Perfetto => return Ok(export.perfetto(&selection, self.out()?)?),
+        };
+        match self.file().filter(|_| self.partition) {
+            Some(root) => export
+                .partitioned_totals(windows(recording, selector, selection)?, root)
+                .with_context(|| format!("in {}", root.display()))?,
+            None if self.totals => {
+                export.totals(&windows(recording, selector, selection)?, table, self.out()?)?
+            }
+            None => export.intervals(&selection, table, self.out()?)?,
+        }
+        Ok(())
+    }
+}
+
+/// The windows whose totals are wanted.
+fn windows(recording: &Recording, selector: &Selector, selection: Selection) -> anyhow::Result<Vec<Window>> {
+    let windows = match (selector, &selection.window) {
+        (Selector::Window(id), Some(window)) if id.parse() == Ok(window.id) => vec![window.clone()],
+        (Selector::Window(name), _) => {
+            recording.windows()?.into_iter().filter(|it| it.name == *name).collect()
+        }
+        (Selector::All, _) => recording.windows()?,
+        _ => selection.windows_within(recording)?,
+    };
+    if windows.is_empty() {
+        eprintln!("hwtally: there are no windows to total; `hwtally run` and `hwtally mark` make them");
+    }
+    Ok(windows)
+}

@@ -1,0 +1,186 @@
+//! Recordings as tables and traces for other tools, streamed in bounded memory.
+
+mod columnar;
+mod perfetto;
+mod rows;
+mod text;
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, Write},
+    path::Path,
+    sync::Arc,
+};
+
+use hwtally_analysis::{By, Group, Intervals, Selection, Totals, WindowRows, each_window, groups, timestamp};
+use hwtally_model::{Header, Window};
+use hwtally_store::Recording;
+use rows::{Column, INTERVAL_COLUMNS, Sink, WINDOW_COLUMNS};
+use wildmatch::WildMatch;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Analysis(#[from] hwtally_analysis::Error),
+    #[error("cannot write the export")]
+    Io(#[from] io::Error),
+    #[error(
+        "no event of the recording matches {0:?}; `hwtally report` lists them, and * stands for any text"
+    )]
+    NoSuchEvent(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TableFormat {
+    Csv,
+    JsonLines,
+    Parquet,
+}
+
+/// Where a table goes.
+pub type Out<'a> = Box<dyn Write + Send + 'a>;
+
+impl TableFormat {
+    fn sink<'a>(self, out: Out<'a>, columns: &'static [Column]) -> io::Result<Box<dyn Sink + 'a>> {
+        Ok(match self {
+            TableFormat::Csv => Box::new(text::Csv::new(out, columns)?),
+            TableFormat::JsonLines => Box::new(text::JsonLines::new(out, columns)),
+            TableFormat::Parquet => Box::new(columnar::Parquet::new(out, columns)?),
+        })
+    }
+}
+
+/// Which events to take from a recording, and how finely.
+pub struct Export<'a> {
+    recording: &'a Recording,
+    by: By,
+    patterns: Vec<WildMatch>,
+    /// Called with the steps done and the steps in all.
+    progress: &'a dyn Fn(u64, u64),
+}
+
+impl<'a> Export<'a> {
+    /// Each of `patterns` must match some `EVENT` or `UNIT/EVENT`, in any letter case. With none, all are taken.
+    pub fn new(
+        recording: &'a Recording,
+        by: By,
+        patterns: &[String],
+        progress: &'a dyn Fn(u64, u64),
+    ) -> Result<Self, Error> {
+        let mut export = Export { recording, by, patterns: Vec::new(), progress };
+        for text in patterns {
+            let pattern = WildMatch::new_case_insensitive(text);
+            let has_match =
+                |header: &Header| (0..header.series.len()).any(|at| matches(&pattern, header, at));
+            let mut headers =
+                recording.runs().into_iter().rev().filter_map(|run| recording.header_of(run.id).ok()?);
+            if !headers.any(|header| has_match(&header)) {
+                return Err(Error::NoSuchEvent(text.clone()));
+            }
+            export.patterns.push(pattern);
+        }
+        Ok(export)
+    }
+
+    /// A row for each group and interval.
+    pub fn intervals(&self, selection: &Selection, format: TableFormat, out: Out) -> Result<(), Error> {
+        let mut sink = format.sink(out, INTERVAL_COLUMNS)?;
+        self.each_interval(selection, |interval, totals, groups| {
+            rows::of_interval(&mut *sink, interval, totals, groups)
+        })?;
+        Ok(sink.finish()?)
+    }
+
+    /// A row for each group and window.
+    pub fn totals(&self, windows: &[Window], format: TableFormat, out: Out) -> Result<(), Error> {
+        self.write_totals(windows, format.sink(out, WINDOW_COLUMNS)?, (0, windows.len()))
+    }
+
+    /// The totals of the windows that have ended, as Parquet files in `root/date=DATE/host=HOST`.
+    pub fn partitioned_totals(&self, windows: Vec<Window>, root: &Path) -> Result<(), Error> {
+        let (all, mut done) = (windows.len(), 0);
+        let mut days: BTreeMap<String, Vec<Window>> = BTreeMap::new();
+        for window in windows.into_iter().filter(|window| window.end.is_some()) {
+            days.entry(format!("{:.10}", timestamp(window.start.wall_ns))).or_default().push(window);
+        }
+        let host = hwtally_store::spell_host(&self.recording.header().host);
+        for (date, windows) in days {
+            let folder = root.join(format!("date={date}")).join(format!("host={host}"));
+            fs::create_dir_all(&folder)?;
+            // The same name each time, so that exporting again replaces the day and never doubles it.
+            let name = format!("{:016x}-{}.parquet", windows[0].start.run, windows[0].id);
+            let unfinished = folder.join(format!(".{name}"));
+            let sink =
+                TableFormat::Parquet.sink(Box::new(File::create(&unfinished)?), rows::PARTITIONED_COLUMNS)?;
+            self.write_totals(&windows, sink, (done, all))?;
+            fs::rename(unfinished, folder.join(name))?;
+            done += windows.len();
+        }
+        Ok(())
+    }
+
+    fn write_totals(
+        &self,
+        windows: &[Window],
+        mut sink: Box<dyn Sink + '_>,
+        (mut done, all): (usize, usize),
+    ) -> Result<(), Error> {
+        let mut described = WindowRows::new(self.recording);
+        let mut chosen = Chosen::default();
+        each_window(self.recording, windows, |position, totals| {
+            let (window, groups) = (&windows[position], chosen.of(self, totals.header()));
+            rows::of_window(&mut *sink, window, &described.row(window)?, &totals, groups)?;
+            done += 1;
+            (self.progress)(done as u64, all as u64);
+            Ok::<_, Error>(())
+        })?;
+        Ok(sink.finish()?)
+    }
+
+    fn each_interval(
+        &self,
+        selection: &Selection,
+        mut visit: impl FnMut(&hwtally_analysis::Interval, &Totals, &[Group]) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        let (first, last) = selection.samples().into_inner();
+        let mut intervals = Intervals::new(self.recording, first..=last);
+        let (mut totals, mut chosen) = (Totals::new(self.recording.header().clone()), Chosen::default());
+        while let Some(interval) = intervals.advance()? {
+            if Arc::ptr_eq(totals.header(), interval.header) {
+                totals.clear();
+            } else {
+                totals = Totals::new(interval.header.clone());
+            }
+            totals.add(&interval);
+            visit(&interval, &totals, chosen.of(self, interval.header))?;
+            (self.progress)(interval.after.sequence - first, last - first);
+        }
+        Ok(())
+    }
+}
+
+fn matches(pattern: &WildMatch, header: &Header, position: usize) -> bool {
+    let series = &header.series[position];
+    let mut names = [&series.event].into_iter().chain(&series.standard_name);
+    names.any(|name| pattern.matches(name) || pattern.matches(&format!("{}/{name}", series.unit)))
+}
+
+/// The groups to export, worked out once for each header.
+#[derive(Default)]
+struct Chosen {
+    header: Arc<Header>,
+    groups: Vec<Group>,
+}
+
+impl Chosen {
+    fn of(&mut self, Export { by, patterns, .. }: &Export, header: &Arc<Header>) -> &[Group] {
+        if !Arc::ptr_eq(&self.header, header) {
+            (self.header, self.groups) = (header.clone(), groups(header, *by));
+            let is_wanted =
+                |group: &Group| patterns.iter().any(|pattern| matches(pattern, header, group.members[0]));
+            self.groups.retain(|group| patterns.is_empty() || is_wanted(group));
+        }
+        &self.groups
+    }
+}

@@ -1,0 +1,297 @@
+//! A Perfetto trace: a counter track for each metric and group, a slice for each window, and a slice
+//! wherever a track is doubtful. Field numbers are those of Perfetto's `trace_packet.proto`.
+
+use std::{
+    collections::HashMap,
+    io::{self, BufWriter, Write},
+    sync::Arc,
+};
+
+use hwtally_analysis::{Group, Interval, Metrics, Selection, Totals};
+use hwtally_model::{Edge, Header, Kind, Window};
+use integer_encoding::VarInt;
+
+use super::{Error, Export, Out};
+
+/// A protocol buffer message.
+#[derive(Default)]
+struct Message(Vec<u8>);
+
+impl Message {
+    fn varint(mut self, number: u64) -> Self {
+        let mut bytes = [0; 10];
+        let length = number.encode_var(&mut bytes);
+        self.0.extend(&bytes[..length]);
+        self
+    }
+
+    fn number(self, field: u64, number: u64) -> Self {
+        self.varint(field << 3).varint(number)
+    }
+
+    fn double(self, field: u64, number: f64) -> Self {
+        let mut message = self.varint(field << 3 | 1);
+        message.0.extend(number.to_le_bytes());
+        message
+    }
+
+    fn bytes(self, field: u64, bytes: impl AsRef<[u8]>) -> Self {
+        let mut message = self.varint(field << 3 | 2).varint(bytes.as_ref().len() as u64);
+        message.0.extend(bytes.as_ref());
+        message
+    }
+}
+
+mod field {
+    pub const PACKET: u64 = 1;
+    // TracePacket
+    pub const TIMESTAMP: u64 = 8;
+    pub const SEQUENCE: u64 = 10;
+    pub const TRACK_EVENT: u64 = 11;
+    pub const TRACK_DESCRIPTOR: u64 = 60;
+    // TrackDescriptor
+    pub const UUID: u64 = 1;
+    pub const TRACK_NAME: u64 = 2;
+    pub const PARENT: u64 = 5;
+    pub const COUNTER: u64 = 8;
+    // CounterDescriptor
+    pub const UNIT_NAME: u64 = 6;
+    // TrackEvent
+    pub const ANNOTATION: u64 = 4;
+    pub const TYPE: u64 = 9;
+    pub const TRACK: u64 = 11;
+    pub const EVENT_NAME: u64 = 23;
+    pub const DOUBLE_COUNTER: u64 = 44;
+    // DebugAnnotation
+    pub const DOUBLE_VALUE: u64 = 5;
+    pub const STRING_VALUE: u64 = 6;
+    pub const ANNOTATION_NAME: u64 = 10;
+}
+
+const SLICE_BEGIN: u64 = 1;
+const SLICE_END: u64 = 2;
+const COUNTER_VALUE: u64 = 4;
+const ROOT: u64 = 1;
+
+/// Turns one boot's TSC into nanoseconds since 1970, from the wall time of one sample.
+#[derive(Clone, Copy)]
+struct Clock {
+    tsc: u64,
+    nanoseconds: u64,
+    hz: f64,
+}
+
+impl Clock {
+    fn at(self, tsc: u64) -> u64 {
+        let ticks = tsc.wrapping_sub(self.tsc).cast_signed();
+        self.nanoseconds.saturating_add_signed((ticks as f64 * 1e9 / self.hz.max(1.0)) as i64)
+    }
+}
+
+/// A counter track.
+struct Line {
+    uuid: u64,
+    name: String,
+    /// Why it is doubtful now, and since when.
+    doubt: Option<(String, u64)>,
+    /// The time up to which its latest value holds.
+    until: u64,
+}
+
+struct Trace<'a> {
+    out: BufWriter<Out<'a>>,
+    tracks: u64,
+    folders: HashMap<String, u64>,
+    lines: HashMap<(String, String), Line>,
+    /// By run.
+    clocks: HashMap<u64, Clock>,
+    /// The first and last time so far.
+    extent: Option<(u64, u64)>,
+}
+
+impl Trace<'_> {
+    fn packet(&mut self, packet: Message) -> io::Result<()> {
+        self.out.write_all(&Message::default().bytes(field::PACKET, packet.number(field::SEQUENCE, 1).0).0)
+    }
+
+    fn track(&mut self, name: &str, parent: Option<u64>, units: Option<&str>) -> io::Result<u64> {
+        self.tracks += 1;
+        let mut track = Message::default().number(field::UUID, self.tracks).bytes(field::TRACK_NAME, name);
+        if let Some(parent) = parent {
+            track = track.number(field::PARENT, parent);
+        }
+        if let Some(units) = units {
+            track = track.bytes(field::COUNTER, Message::default().bytes(field::UNIT_NAME, units).0);
+        }
+        self.packet(Message::default().bytes(field::TRACK_DESCRIPTOR, track.0))?;
+        Ok(self.tracks)
+    }
+
+    /// A new track in the folder of this name.
+    fn track_in(&mut self, folder: &str, name: &str, units: Option<&str>) -> io::Result<u64> {
+        if !self.folders.contains_key(folder) {
+            let uuid = self.track(folder, Some(ROOT), None)?;
+            self.folders.insert(folder.into(), uuid);
+        }
+        self.track(name, Some(self.folders[folder]), units)
+    }
+
+    fn event(&mut self, time: u64, track: u64, kind: u64, event: Message) -> io::Result<()> {
+        let event = event.number(field::TYPE, kind).number(field::TRACK, track);
+        self.packet(Message::default().number(field::TIMESTAMP, time).bytes(field::TRACK_EVENT, event.0))
+    }
+
+    /// A track cannot have a hole, so where there is no value it gets "not a number".
+    fn value(&mut self, time: u64, track: u64, value: Option<f64>) -> io::Result<()> {
+        let event = Message::default().double(field::DOUBLE_COUNTER, value.unwrap_or(f64::NAN));
+        self.event(time, track, COUNTER_VALUE, event)
+    }
+
+    /// Each slice has a track of its own, as they overlap freely; Perfetto merges those of one name.
+    fn slice(
+        &mut self,
+        [folder, track, name]: [&str; 3],
+        (from, to): (u64, u64),
+        event: Message,
+    ) -> io::Result<()> {
+        let track = self.track_in(folder, track, None)?;
+        self.event(from, track, SLICE_BEGIN, event.bytes(field::EVENT_NAME, name))?;
+        self.event(to.max(from), track, SLICE_END, Message::default())
+    }
+
+    fn end_doubt(&mut self, line: &mut Line) -> io::Result<()> {
+        let Some((reason, since)) = line.doubt.take() else { return Ok(()) };
+        self.slice(["doubtful", &line.name, &reason], (since, line.until), Message::default())
+    }
+
+    fn point(&mut self, (from, to): (u64, u64), point: Point) -> io::Result<()> {
+        let key = (point.folder.to_owned(), point.name);
+        let mut line = match self.lines.remove(&key) {
+            Some(line) => line,
+            None => {
+                let uuid = self.track_in(point.folder, &key.1, Some(&point.units))?;
+                Line { uuid, name: key.1.clone(), doubt: None, until: from }
+            }
+        };
+        if line.until < from {
+            self.value(line.until, line.uuid, None)?;
+        }
+        if line.doubt.as_ref().map(|doubt| &doubt.0) != point.doubt.as_ref() {
+            self.end_doubt(&mut line)?;
+            line.doubt = point.doubt.map(|reason| (reason, from));
+        }
+        line.until = to;
+        self.value(from, line.uuid, point.value)?;
+        self.lines.insert(key, line);
+        Ok(())
+    }
+
+    /// The times of the ends of `interval`. They never fall, whatever the wall clock does.
+    fn times(&mut self, interval: &Interval) -> (u64, u64) {
+        let (start, from) = self.extent.unwrap_or_else(|| {
+            let wall = interval.before.wall_ns.max(0).cast_unsigned();
+            (wall, wall)
+        });
+        let hz = interval.header.tsc_hz;
+        let clock = *self.clocks.entry(interval.header.run).or_insert_with(|| match interval.gap {
+            None => Clock { tsc: interval.before.tsc, nanoseconds: from, hz },
+            Some(_) => Clock {
+                tsc: interval.after.tsc,
+                nanoseconds: from.max(interval.after.wall_ns.max(0).cast_unsigned()),
+                hz,
+            },
+        });
+        let to = clock.at(interval.after.tsc).max(from);
+        self.extent = Some((start, to));
+        (from, to)
+    }
+
+    fn window(&mut self, window: &Window, (first, last): (u64, u64)) -> io::Result<()> {
+        let time = |edge: &Edge| Some(self.clocks.get(&edge.run)?.at(edge.tsc).clamp(first, last));
+        let times =
+            (time(&window.start).unwrap_or(first), window.end.as_ref().and_then(time).unwrap_or(last));
+        let named = |key: &str| Message::default().bytes(field::ANNOTATION_NAME, key);
+        let labels = window.labels.iter().map(|(key, label)| named(key).bytes(field::STRING_VALUE, label));
+        let values = window.values.iter().map(|(key, &value)| named(key).double(field::DOUBLE_VALUE, value));
+        let id = named("window").bytes(field::STRING_VALUE, window.id.to_string());
+        let event = labels
+            .chain(values)
+            .chain([id])
+            .fold(Message::default(), |all, it| all.bytes(field::ANNOTATION, it.0));
+        let is_closed = window.state == hwtally_model::WindowState::Closed;
+        let name = if is_closed { window.name.clone() } else { format!("{} (unfinished)", window.name) };
+        self.slice(["windows", &window.name, &name], times, event)
+    }
+}
+
+/// The value of one track over one interval.
+struct Point<'a> {
+    folder: &'a str,
+    name: String,
+    units: String,
+    value: Option<f64>,
+    doubt: Option<String>,
+}
+
+fn track_name(name: &str, socket: Option<u32>, index: Option<u32>) -> String {
+    let socket = socket.map(|socket| format!(" socket {socket}")).unwrap_or_default();
+    format!("{name}{socket}{}", index.map(|index| format!(" #{index}")).unwrap_or_default())
+}
+
+fn counter_point(totals: &Totals, group: &Group) -> Point<'static> {
+    let figure = totals.figure(&group.members);
+    let (value, units) = match group.kind {
+        Kind::Counter => (figure.rate, format!("{}/s", group.units)),
+        Kind::Gauge | Kind::Bits => (figure.value, group.units.clone()),
+    };
+    let doubt = totals.reason(&group.members).map(|reason| format!("{}: {reason}", figure.quality));
+    Point {
+        folder: group.unit.name(),
+        name: track_name(&group.event, group.socket, group.index),
+        units,
+        value,
+        doubt,
+    }
+}
+
+impl Export<'_> {
+    /// Metrics are left out if events were chosen by pattern.
+    pub fn perfetto(&self, selection: &Selection, out: Out) -> Result<(), Error> {
+        let (folders, lines, clocks) = Default::default();
+        let mut trace = Trace { out: BufWriter::new(out), tracks: 0, folders, lines, clocks, extent: None };
+        let header = self.recording.header();
+        let simulated = if header.simulated.is_some() { " (simulated)" } else { "" };
+        trace.track(&format!("{}{simulated}", header.host), None, None)?;
+
+        let mut metrics: Option<(Arc<Header>, Metrics)> = None;
+        self.each_interval(selection, |interval, totals, groups| {
+            let times = trace.times(interval);
+            metrics.take_if(|(header, _)| !Arc::ptr_eq(header, interval.header));
+            let plan = || (interval.header.clone(), Metrics::new(interval.header, self.by));
+            let rows = self.patterns.is_empty().then(|| metrics.get_or_insert_with(plan).1.evaluate(totals));
+            for row in rows.unwrap_or_default() {
+                let doubt = row.reason.map(|reason| format!("{}: {reason}", row.quality));
+                let name = track_name(&row.name, row.socket, row.index);
+                trace.point(
+                    times,
+                    Point { folder: "metrics", name, units: row.units, value: row.value, doubt },
+                )?;
+            }
+            groups.iter().try_for_each(|group| trace.point(times, counter_point(totals, group)))
+        })?;
+
+        let mut lines: Vec<Line> = std::mem::take(&mut trace.lines).into_values().collect();
+        lines.sort_by_key(|line| line.uuid);
+        for mut line in lines {
+            trace.value(line.until, line.uuid, None)?;
+            trace.end_doubt(&mut line)?;
+        }
+        if let Some(extent) = trace.extent {
+            selection
+                .windows_overlapping(self.recording)?
+                .iter()
+                .try_for_each(|window| trace.window(window, extent))?;
+        }
+        Ok(trace.out.flush()?)
+    }
+}

@@ -1,0 +1,109 @@
+//! CSV and JSON Lines.
+
+use std::io::{self, BufWriter, Write};
+
+use hwtally_model::printable;
+
+use super::{
+    Out,
+    rows::{Cell, Column, Sink, Type},
+};
+
+const BUFFER: usize = 1 << 16;
+
+/// Writes a cell as JSON does, which for numbers is the shortest exact form.
+fn write_json(out: &mut impl Write, cell: Cell) -> io::Result<()> {
+    Ok(match cell {
+        Cell::Null => serde_json::to_writer(out, &()),
+        Cell::Text(text) | Cell::Time(_, text) => serde_json::to_writer(out, text),
+        Cell::Integer(number) => serde_json::to_writer(out, &number),
+        Cell::Real(number) => serde_json::to_writer(out, &number),
+        Cell::Boolean(truth) => serde_json::to_writer(out, &truth),
+    }?)
+}
+
+pub struct Csv<'a> {
+    writer: csv::Writer<Out<'a>>,
+    columns: usize,
+    record: csv::ByteRecord,
+    field: Vec<u8>,
+}
+
+/// Keeps the kind of an I/O error, so that a closed pipe is known for one.
+fn as_io(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
+        _ => error.into(),
+    }
+}
+
+impl<'a> Csv<'a> {
+    pub fn new(out: Out<'a>, columns: &[Column]) -> io::Result<Self> {
+        let mut writer = csv::WriterBuilder::new().buffer_capacity(BUFFER).from_writer(out);
+        writer.write_record(columns.iter().map(|column| column.0)).map_err(as_io)?;
+        Ok(Csv { writer, columns: columns.len(), record: csv::ByteRecord::new(), field: Vec::new() })
+    }
+}
+
+impl Sink for Csv<'_> {
+    fn row(&mut self, cells: &[Cell]) -> io::Result<()> {
+        self.record.clear();
+        for &cell in &cells[..self.columns] {
+            self.field.clear();
+            match cell {
+                Cell::Null => {}
+                Cell::Time(_, text) => self.field.extend(text.as_bytes()),
+                Cell::Text(text) => {
+                    // A spreadsheet would run these as a formula.
+                    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+                        self.field.push(b'\'');
+                    }
+                    self.field.extend(printable(text).as_bytes());
+                }
+                _ => write_json(&mut self.field, cell)?,
+            }
+            self.record.push_field(&self.field);
+        }
+        self.writer.write_byte_record(&self.record).map_err(as_io)
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+pub struct JsonLines<'a> {
+    out: BufWriter<Out<'a>>,
+    /// What stands before each value, and its type.
+    keys: Vec<(String, Type)>,
+}
+
+impl<'a> JsonLines<'a> {
+    pub fn new(out: Out<'a>, columns: &[Column]) -> Self {
+        let key = |(at, &(name, kind)): (usize, &Column)| {
+            (format!("{}\"{name}\":", if at == 0 { '{' } else { ',' }), kind)
+        };
+        JsonLines {
+            out: BufWriter::with_capacity(BUFFER, out),
+            keys: columns.iter().enumerate().map(key).collect(),
+        }
+    }
+}
+
+impl Sink for JsonLines<'_> {
+    fn row(&mut self, cells: &[Cell]) -> io::Result<()> {
+        for ((key, kind), &cell) in self.keys.iter().zip(cells) {
+            self.out.write_all(key.as_bytes())?;
+            match (kind, cell) {
+                (Type::Json, Cell::Text(json)) => self.out.write_all(json.as_bytes())?,
+                (Type::Tsc, Cell::Integer(tsc)) => write!(self.out, "\"{tsc}\"")?,
+                _ => write_json(&mut self.out, cell)?,
+            }
+        }
+        self.out.write_all(b"}\n")
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.out.flush()
+    }
+}
