@@ -1,6 +1,6 @@
 //! AMD's event codes.
 
-use super::{Code, Codes, exactly, with_bits};
+use super::{Code, Codes, LOCAL, REMOTE, exactly, with_bits};
 use crate::{
     Quantity::{self, *},
     design::{bit, bits},
@@ -20,6 +20,7 @@ pub const CORE: Codes = Codes {
         core(exactly(0x76, 0, Cycles)),
         core(exactly(0xC2, 0, Branches)),
         core(exactly(0xC3, 0, BranchMisses)),
+        core(exactly(0xA9, 0, FrontendSlots)),
         core(with_bits(0x03, 0x0F, Flops)),
         core(with_bits(0x60, 0x80, L1Fills)),
         core(with_bits(0x64, 0x08, L2Fills)),
@@ -56,9 +57,6 @@ pub const ZEN2_FABRIC: Codes = Codes::of(&[
     &channels::<8>(0x07, 0x38, DramReads, Portion::Whole),
     &channels::<8>(0x07, 0x38, DramWrites, Portion::Whole),
 ]);
-
-const LOCAL: Portion = Portion::Below(61);
-const REMOTE: Portion = Portion::Above(61);
 
 pub const ZEN4_FABRIC: Codes = Codes::of(&[
     &channels::<12>(0x1F, 0x7FE, DramReads, LOCAL),

@@ -1,6 +1,6 @@
 //! Intel's event codes, as its perfmon files give them.
 
-use super::{Code, Codes, exactly, with_bits};
+use super::{Code, Codes, LOCAL, REMOTE, exactly, with_bits};
 use crate::{
     Quantity::*,
     design::{bit, bits},
@@ -57,7 +57,12 @@ pub const SKYLAKE_CORE: Codes = Codes {
     ..Codes::of(&[CORE, EARLY_CORE, &[exactly(0xA2, 0x01, Stalls), exactly(0x0E, 0x01, RetiringSlots)]])
 };
 
-const CHA: &[Code] = &[with_bits(0x50, 0x03, SliceMisses), with_bits(0x50, 0x0C, SliceWrites)];
+const CHA: &[Code] = &[
+    with_bits(0x50, 0x03, SliceMisses),
+    exactly(0x50, 0x01, SliceMisses).only(LOCAL),
+    exactly(0x50, 0x02, SliceMisses).only(REMOTE),
+    with_bits(0x50, 0x0C, SliceWrites),
+];
 
 const EVICTIONS: &[Code] = &[
     with_bits(0x3D, 0x01, ModifiedEvictions),

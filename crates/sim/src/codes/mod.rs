@@ -20,6 +20,10 @@ pub struct Code {
     skip: u8,
 }
 
+/// The requests to memory that come from its own socket, and from others.
+const LOCAL: Portion = Portion::Below(61);
+const REMOTE: Portion = Portion::Above(61);
+
 /// Event, edge, invert and threshold.
 const EVENT_AND_MODIFIERS: u64 = bits(7, 0) | bit(18) | bits(31, 23);
 
