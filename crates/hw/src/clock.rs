@@ -31,19 +31,31 @@ pub fn time_suspended() -> Duration {
     read(ClockId::CLOCK_BOOTTIME).saturating_sub(read(ClockId::CLOCK_MONOTONIC))
 }
 
-/// The TSC rate in Hz, measured over `span` against the clock that NTP does not steer.
-pub fn measure_tsc_hz(span: Duration) -> f64 {
-    // The tightest of several brackets keeps an interrupt out of the result.
-    let pair = || {
+/// A moment by the TSC and by the clock that NTP does not steer.
+pub struct Stopwatch {
+    tsc: u64,
+    time: Duration,
+}
+
+impl Stopwatch {
+    pub fn start() -> Self {
+        // The tightest of several brackets keeps an interrupt out of the result.
         let brackets = (0..16).map(|_| (tsc(), read(ClockId::CLOCK_MONOTONIC_RAW), tsc()));
         let (before, time, after) =
             brackets.min_by_key(|(before, _, after)| after.wrapping_sub(*before)).unwrap_or_default();
-        (before.midpoint(after), time)
-    };
-    let (first_tsc, first_time) = pair();
-    std::thread::sleep(span);
-    let (last_tsc, last_time) = pair();
-    last_tsc.wrapping_sub(first_tsc) as f64 / last_time.saturating_sub(first_time).as_secs_f64()
+        Stopwatch { tsc: before.midpoint(after), time }
+    }
+
+    /// The TSC rate in Hz since the start, after waiting until that was at least `span` ago.
+    pub fn tsc_hz(&self, span: Duration) -> f64 {
+        std::thread::sleep((self.time + span).saturating_sub(read(ClockId::CLOCK_MONOTONIC_RAW)));
+        let now = Stopwatch::start();
+        now.tsc.wrapping_sub(self.tsc) as f64 / now.time.saturating_sub(self.time).as_secs_f64()
+    }
+}
+
+pub fn measure_tsc_hz(span: Duration) -> f64 {
+    Stopwatch::start().tsc_hz(span)
 }
 
 /// The CPUs on which this thread may run.

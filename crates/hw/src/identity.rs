@@ -31,11 +31,28 @@ pub fn identify(machine: &dyn Machine) -> io::Result<CpuIdentity> {
     })
 }
 
-/// The TSC rate in Hz: measured on the live machine, and from what the processor or kernel says elsewhere.
-pub fn tsc_hz(machine: &dyn Machine) -> io::Result<f64> {
-    if machine.origin() == Origin::Live {
-        return Ok(clock::measure_tsc_hz(Duration::from_millis(2)));
+/// Finds the TSC rate: measured on the live machine, and from what the processor or kernel says elsewhere.
+/// The measurement runs while the caller does other work.
+pub struct TscRate(Option<clock::Stopwatch>);
+
+impl TscRate {
+    pub fn start(machine: &dyn Machine) -> Self {
+        TscRate((machine.origin() == Origin::Live).then(clock::Stopwatch::start))
     }
+
+    pub fn hz(&self, machine: &dyn Machine) -> io::Result<f64> {
+        self.0.as_ref().map_or_else(
+            || stated_tsc_hz(machine),
+            |stopwatch| Ok(stopwatch.tsc_hz(Duration::from_millis(2))),
+        )
+    }
+}
+
+pub fn tsc_hz(machine: &dyn Machine) -> io::Result<f64> {
+    TscRate::start(machine).hz(machine)
+}
+
+fn stated_tsc_hz(machine: &dyn Machine) -> io::Result<f64> {
     let [denominator, numerator, crystal_hz, _] = leaf(machine, 0x15)?.map(f64::from);
     if denominator * numerator * crystal_hz > 0.0 {
         return Ok(crystal_hz * numerator / denominator);

@@ -42,6 +42,8 @@ pub struct Audit<'a> {
     pub sequence: u64,
     /// Re-read every control, not just the next few.
     pub full: bool,
+    /// What `read` has just found.
+    pub raw: &'a [u64],
     /// The sample's flags, for the columns found to be spoilt.
     pub flags: &'a mut [Flag],
     /// Doubts about earlier intervals, by the source's own column numbers.
@@ -71,7 +73,7 @@ pub trait Source: Send {
     /// The set of online CPUs has changed. Called before the next `read`.
     fn hotplug(&mut self, _node: &Node, _online: &CpuList) {}
 
-    /// Frees every counter for other programs, before it returns. Until `resume`, `read` flags them `PAUSED`.
+    /// Frees every counter for other programs, before it returns. It is not read until `resume`.
     fn pause(&mut self) -> Result<(), String> {
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::{
     io::{self, Write},
     path::{Path, PathBuf},
     process::Command,
+    sync::LazyLock,
 };
 
 /// The value of a `tier` function, or else a return from the test.
@@ -38,7 +39,9 @@ pub fn or_skip<T>(found: Option<T>, what: &str) -> Option<T> {
 
 /// The root of the checkout.
 pub fn checkout() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+    // Cargo starts each test in its package's folder.
+    static START: LazyLock<PathBuf> = LazyLock::new(|| env::current_dir().unwrap());
+    START.ancestors().find(|folder| folder.join("Cargo.lock").is_file()).unwrap()
 }
 
 /// A path in the folder of reference tools and data beside the checkout.

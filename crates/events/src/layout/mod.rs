@@ -21,6 +21,7 @@ pub struct Layout {
 }
 
 /// All boxes of one unit.
+#[derive(Clone, Copy)]
 pub struct Boxes {
     pub unit: Unit,
     pub find: Find,
@@ -28,6 +29,7 @@ pub struct Boxes {
 }
 
 /// How to find the boxes of a unit.
+#[derive(Clone, Copy)]
 pub enum Find {
     /// One in each CPU, with as many counters as CPUID leaf 0xA says.
     IntelCore,

@@ -1,0 +1,110 @@
+//! What the direct back end can count here, found out without writing a register.
+
+use std::collections::BTreeMap;
+
+use hwtally_events::{Encoding, Event, fit::Counters, layout::Layout};
+use hwtally_hw::{
+    Access, Machine, identity,
+    msr::{self, Driver},
+};
+use hwtally_model::Unit;
+
+use super::{
+    bank::Bank,
+    bus::{Bus, Port, Register},
+    discover::{Discovery, Found},
+    free_running,
+};
+use crate::source::Node;
+
+pub struct Probe {
+    pub discovery: Discovery,
+    /// Why MSRs cannot be written, if they cannot.
+    pub read_only: Option<String>,
+    is_virtual: bool,
+    found: BTreeMap<Unit, Result<Found, String>>,
+}
+
+impl Probe {
+    pub fn open(node: &Node) -> Result<Probe, String> {
+        let machine = &*node.machine;
+        let model = node.model.ok_or("hwtally has no register tables for this CPU")?;
+        let is_virtual = identity::leaf(machine, 1).is_ok_and(|[_, _, features, _]| features >> 31 == 1);
+        let hint = if is_virtual { " (but a virtual machine may have no counters)" } else { "" };
+        let (bus, read_only) = match Bus::open(node, Access::ReadWrite) {
+            Ok(bus) => (bus, write_ban(machine)),
+            Err(refusal) => (
+                Bus::open(node, Access::Read).map_err(|_| format!("{refusal}{hint}"))?,
+                Some(refusal.to_string()),
+            ),
+        };
+        let first = node.topology.cpus.iter().map(|cpu| Port::Cpu(cpu.id)).find(|&port| bus.reaches(port));
+        if bus
+            .read(Register::msr(first.ok_or("every online CPU is excluded")?, msr::TSC))
+            .is_ok_and(|tsc| tsc == 0)
+        {
+            return Err(
+                "the MSRs here are not real: even the time-stamp counter reads 0, as under an emulator"
+                    .to_owned(),
+            );
+        }
+        // msr-safe writes by its own rules.
+        let read_only = read_only.filter(|_| bus.driver() == Driver::Msr || bus.access() == Access::Read);
+        let discovery = Discovery::new(node.clone(), Layout::of(model), bus);
+        Ok(Probe { discovery, read_only, is_virtual, found: BTreeMap::new() })
+    }
+
+    pub fn found(&mut self, unit: Unit) -> Result<&Found, String> {
+        self.found.entry(unit).or_insert_with(|| self.discovery.find(unit)).as_ref().map_err(String::clone)
+    }
+
+    /// The counters of a unit that has been found.
+    pub fn counters(&self, unit: Unit) -> Option<Counters> {
+        Some(self.found.get(&unit)?.as_ref().ok()?.sites.first()?.counters)
+    }
+
+    /// The error gives the cause and the fix.
+    pub fn accepts(&mut self, event: &Event) -> Result<(), String> {
+        if self.is_virtual && event.unit != Unit::Core {
+            return Err("a virtual machine has no uncore, energy or thermal registers".to_owned());
+        }
+        if event.encoding == Encoding::FreeRunning {
+            return free_running::check(self, event);
+        }
+        let sites = self.found(event.unit)?.sites.clone();
+        let bus = &self.discovery.bus;
+        let site = *sites.iter().find(|site| bus.reaches(site.port)).unwrap_or(&sites[0]);
+        match &self.read_only {
+            Some(reason) if bus.cpu(site.port).is_some() || bus.access() == Access::Read => {
+                Err(reason.clone())
+            }
+            _ if bus.cpu(site.port).is_none() => Ok(()),
+            _ => Bank::new(site).contents(bus).map(drop).map_err(|error| self.with_fix(error.to_string())),
+        }
+    }
+
+    /// Adds the likely fix to the failure of an MSR access.
+    pub fn with_fix(&self, failure: String) -> String {
+        match self.discovery.bus.driver() {
+            Driver::MsrSafe => {
+                format!("{failure}; `hwtally doctor` prints the msr-safe allowlist that is needed")
+            }
+            Driver::Msr => failure,
+        }
+    }
+}
+
+/// A refused write would be logged by the kernel, so ask first.
+fn write_ban(machine: &dyn Machine) -> Option<String> {
+    const ALLOW_WRITES: &str = "sys/module/msr/parameters/allow_writes";
+    let locked_down = machine
+        .text("sys/kernel/security/lockdown")
+        .is_ok_and(|modes| modes.contains('[') && !modes.contains("[none]"));
+    if locked_down {
+        Some("kernel lockdown forbids MSR writes; boot without lockdown= and Secure Boot, or use the perf back end".to_owned())
+    } else if machine.text(ALLOW_WRITES).is_ok_and(|setting| setting == "off") {
+        Some(format!("the msr driver forbids writes; run `echo on > {}`", machine.shown(ALLOW_WRITES)))
+    } else {
+        None
+    }
+}

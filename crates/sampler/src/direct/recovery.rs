@@ -1,0 +1,38 @@
+//! Puts back what a killed run left changed.
+
+use hwtally_model::Unit;
+
+use super::{freeze::Sentinel, journal::Change, probe::Probe};
+
+/// Returns the changes that are out of reach for now, such as those on an offline CPU.
+pub fn undo(probe: &mut Probe, leftovers: Vec<Change>) -> Vec<Change> {
+    if leftovers.is_empty() {
+        return leftovers;
+    }
+    let switches = Sentinel::sites(probe);
+    let (mut stranded, mut undone) = (Vec::new(), 0);
+    for change in leftovers.into_iter().rev() {
+        let sites = match change.place.unit {
+            Unit::Package => switches.iter().map(|&(_, site)| site).collect(),
+            unit => probe.found(unit).map_or(Vec::new(), |found| {
+                found.sites.iter().filter(|site| site.place.key() == change.place).copied().collect()
+            }),
+        };
+        // Only an address that is one of that box's controls is ever written.
+        let control = sites
+            .iter()
+            .filter(|site| site.place.key() == change.place)
+            .find_map(|site| site.control_at(change.address));
+        let bus = &probe.discovery.bus;
+        let restored = control.filter(|control| bus.reaches(control.port)).and_then(|control| {
+            let original = change.undone(bus.read(control).ok()?);
+            undone += usize::from(original.is_some());
+            original.map_or(Some(()), |original| bus.write(control, original).ok())
+        });
+        if restored.is_none() {
+            stranded.insert(0, change);
+        }
+    }
+    tracing::info!("restored {undone} controls that an earlier run left changed");
+    stranded
+}

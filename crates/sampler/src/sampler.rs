@@ -1,0 +1,327 @@
+//! Takes samples from the open sources.
+
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use hwtally_hw::{Origin, clock, topology};
+use hwtally_model::{Doubt, Flag, Header, Sample, Unit};
+
+use crate::{
+    Error, Rotation,
+    online::OnlineWatch,
+    source::{Audit, Column, Node, Source},
+    tally::{Elapsed, Tally},
+};
+
+/// On the live machine, fast ticks look for hotplug no more often than this.
+const HOTPLUG_LOOK: Duration = Duration::from_millis(100);
+const SHORTEST_SUSPEND: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occasion {
+    Tick,
+    /// The edge of a window or of the recording: every control is re-read.
+    Mark,
+}
+
+/// A source, and its place in a sample.
+pub(crate) struct Member {
+    source: Box<dyn Source>,
+    columns: Range<usize>,
+    units: Vec<Unit>,
+    /// Its events in each set.
+    sets: Vec<Vec<usize>>,
+}
+
+impl Member {
+    /// Appends the source's columns to `all`.
+    pub fn new(source: Box<dyn Source>, sets: Vec<Vec<usize>>, all: &mut Vec<Column>) -> Self {
+        let first = all.len();
+        all.extend(source.columns());
+        let counts = |unit: &Unit| {
+            all[first..]
+                .iter()
+                .any(|Column { series, .. }| series.unit == *unit && series.unavailable.is_none())
+        };
+        Member {
+            source,
+            columns: first..all.len(),
+            units: Unit::ALL.into_iter().filter(counts).collect(),
+            sets,
+        }
+    }
+}
+
+/// The TSC at the start and end of a pass over all sources.
+#[derive(Clone, Copy, Default)]
+struct Sweep {
+    start: u64,
+    end: u64,
+    unit_delays: [u32; Unit::COUNT],
+}
+
+/// Reads a node. While nothing is amiss, a sample allocates nothing, writes no register and touches no disk.
+/// Dropping it restores the registers.
+pub struct Sampler {
+    node: Node,
+    is_live: bool,
+    header: Header,
+    members: Vec<Member>,
+    tally: Tally,
+    online: OnlineWatch,
+    looked_for_hotplug: Instant,
+    time_suspended: Duration,
+    last: Option<Sweep>,
+    rotation: Rotation,
+    set: usize,
+    /// Columns that a change of set stops or moves.
+    rotating: Vec<usize>,
+    paused: bool,
+    reshaped: bool,
+    doubts: Vec<Doubt>,
+    restarted: Vec<u32>,
+    /// Columns whose reads fail, so that a lasting failure is logged once.
+    failing: usize,
+}
+
+impl Sampler {
+    pub(crate) fn new(
+        node: Node,
+        header: Header,
+        members: Vec<Member>,
+        columns: Vec<Column>,
+        rotating: Vec<usize>,
+        rotation: Rotation,
+    ) -> Result<Self, Error> {
+        let mut sampler = Sampler {
+            is_live: node.machine.origin() == Origin::Live,
+            tally: Tally::new(&columns),
+            header: Header { series: columns.into_iter().map(|column| column.series).collect(), ..header },
+            online: OnlineWatch::new(&*node.machine, node.topology.cpus.iter().map(|cpu| cpu.id).collect())?,
+            node,
+            members,
+            looked_for_hotplug: Instant::now(),
+            time_suspended: clock::time_suspended(),
+            last: None,
+            rotation,
+            set: 0,
+            rotating,
+            paused: false,
+            reshaped: false,
+            doubts: Vec::new(),
+            restarted: Vec::new(),
+            failing: 0,
+        };
+        if sampler.set_count() > 1 {
+            sampler.activate(0);
+        }
+        Ok(sampler)
+    }
+
+    /// The caller fills in `run` and `interval_ns`.
+    pub fn header(&self) -> Header {
+        self.header.clone()
+    }
+
+    /// Fills `sample`, whose `sequence` the caller has set.
+    pub fn sample(&mut self, sample: &mut Sample, occasion: Occasion) {
+        let is_mark = occasion == Occasion::Mark;
+        let is_first = self.last.is_none();
+        self.follow_hotplug(is_mark);
+        let woke = self.woke_from_suspend();
+        sample.wall_ns = clock::wall_ns();
+        let sweep = self.sweep(is_mark, false);
+        (sample.tsc, sample.unit_delays) = (sweep.start, sweep.unit_delays);
+        let jumped = self.tally.finish(sample);
+        sample.checked_through = sample.sequence;
+        if self.paused {
+            return;
+        }
+        let turns = self.rotation == Rotation::OverTime && self.set_count() > 1 && !is_mark;
+        self.audit(sample, is_mark || is_first || jumped || woke || turns);
+        self.log_failures(sample);
+        if turns {
+            self.activate(self.set + 1);
+        }
+        if turns || !self.restarted.is_empty() {
+            self.restarted.drain(..).for_each(|column| self.tally.forget(column as usize, Flag::TAKEN_OVER));
+            self.sweep(false, true);
+        }
+    }
+
+    /// An extra read between samples, so that no wrap goes unseen.
+    pub fn refresh(&mut self) {
+        self.sweep(false, false);
+    }
+
+    /// The longest time that may pass without a sample or a `refresh`.
+    pub fn longest_wait(&self) -> Option<Duration> {
+        self.tally.longest_wait().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+    }
+
+    fn sweep(&mut self, exact: bool, rebasing: bool) -> Sweep {
+        let machine = &*self.node.machine;
+        let before = self.last.unwrap_or_default();
+        let start = machine.tsc();
+        let unread =
+            if self.paused { Some(Flag::PAUSED) } else { start.is_err().then_some(Flag::READ_FAILED) };
+        let start = start.unwrap_or(before.end);
+        let mut sweep = Sweep { start, end: start, ..Sweep::default() };
+        for member in &mut self.members {
+            let readings = self.tally.readings(member.columns.clone(), exact);
+            match unread {
+                Some(flag) => readings.flags.fill(flag),
+                None => member.source.read(readings),
+            }
+            if self.is_live {
+                let began = std::mem::replace(&mut sweep.end, clock::tsc());
+                for &unit in &member.units {
+                    let time = member.source.time_of(unit).unwrap_or(began.midpoint(sweep.end));
+                    sweep.unit_delays[unit as usize] =
+                        time.saturating_sub(start).try_into().unwrap_or(u32::MAX);
+                }
+            }
+        }
+        if !self.is_live {
+            sweep.end = machine.tsc().unwrap_or(start);
+        }
+        let seconds = |ticks: u64| ticks as f64 / self.header.tsc_hz;
+        let elapsed = |last: Sweep| Elapsed {
+            at_least: seconds(start.saturating_sub(last.end)),
+            at_most: seconds(sweep.end.wrapping_sub(last.start)),
+        };
+        self.tally.absorb(self.last.map(elapsed), rebasing);
+        *self.last.insert(sweep)
+    }
+
+    fn audit(&mut self, sample: &mut Sample, full: bool) {
+        for Member { source, columns, .. } in &mut self.members {
+            let (doubts, restarted) = (self.doubts.len(), self.restarted.len());
+            let checked = source.audit(Audit {
+                sequence: sample.sequence,
+                full,
+                raw: &self.tally.raw()[columns.clone()],
+                flags: &mut sample.flags[columns.clone()],
+                doubts: &mut self.doubts,
+                restarted: &mut self.restarted,
+            });
+            sample.checked_through = sample.checked_through.min(checked);
+            let named = self.doubts[doubts..].iter_mut().flat_map(|doubt| &mut doubt.series);
+            named.chain(&mut self.restarted[restarted..]).for_each(|column| *column += columns.start as u32);
+        }
+    }
+
+    fn log_failures(&mut self, sample: &Sample) {
+        let failing = sample.flags.iter().fold(false, |any, &flag| any | (flag == Flag::READ_FAILED));
+        match (self.failing, failing) {
+            (0, true) => {
+                let mut failed = self
+                    .header
+                    .series
+                    .iter()
+                    .zip(&sample.flags)
+                    .filter(|(_, flag)| **flag == Flag::READ_FAILED);
+                if let Some((first, _)) = failed.next() {
+                    self.failing = 1 + failed.count();
+                    tracing::warn!(
+                        "cannot read {} series, such as {} ({}); trying again at each sample",
+                        self.failing,
+                        first.event,
+                        first.encoding
+                    );
+                }
+            }
+            (1.., false) => {
+                tracing::info!("all {} series can be read again", std::mem::take(&mut self.failing))
+            }
+            _ => {}
+        }
+    }
+
+    fn follow_hotplug(&mut self, is_mark: bool) {
+        if self.is_live && !is_mark && self.looked_for_hotplug.elapsed() < HOTPLUG_LOOK {
+            return;
+        }
+        self.looked_for_hotplug = Instant::now();
+        let Some(online) = self.online.changed() else { return };
+        tracing::info!("the online CPUs are now {online}");
+        let known = &mut self.node.topology;
+        if online.iter().any(|cpu| known.cpu(cpu).is_none())
+            && let Ok(now) = topology::discover(&*self.node.machine)
+        {
+            known.cpus.extend(now.cpus.into_iter().filter(|cpu| known.unplaced.contains(&cpu.id)));
+            known.cpus.sort_by_key(|cpu| cpu.id);
+            known.unplaced.retain(|&id| known.cpus.iter().all(|cpu| cpu.id != id));
+            for series in self.header.series.iter_mut().filter(|series| series.unit.is_per_cpu()) {
+                series.socket = series.index.and_then(|id| Some(known.cpu(id)?.socket)).or(series.socket);
+            }
+            self.header.topology = known.clone();
+            self.reshaped = true;
+        }
+        for member in &mut self.members {
+            member.source.hotplug(&self.node, online);
+        }
+    }
+
+    /// A suspend resets the registers, so it costs every baseline.
+    fn woke_from_suspend(&mut self) -> bool {
+        let now = if self.is_live { clock::time_suspended() } else { self.time_suspended };
+        let woke = now.saturating_sub(std::mem::replace(&mut self.time_suspended, now)) > SHORTEST_SUSPEND;
+        if woke {
+            (0..self.header.series.len()).for_each(|column| self.tally.forget(column, Flag::SUSPENDED));
+        }
+        woke
+    }
+
+    /// Doubts about intervals that were already handed out. Record them after the sample that raised them.
+    pub fn take_doubts(&mut self) -> Vec<Doubt> {
+        std::mem::take(&mut self.doubts)
+    }
+
+    /// Whether a CPU came online for the first time, so that the header now says more.
+    pub fn take_reshaped(&mut self) -> bool {
+        std::mem::take(&mut self.reshaped)
+    }
+
+    /// Returns once every counter is free for other programs. Until `resume`, samples are flagged `PAUSED`.
+    pub fn pause(&mut self) -> Result<(), String> {
+        self.paused = true;
+        (0..self.header.series.len()).for_each(|column| self.tally.forget(column, Flag::PAUSED));
+        self.members.iter_mut().map(|member| member.source.pause()).fold(Ok(()), Result::and)
+    }
+
+    pub fn resume(&mut self) {
+        if std::mem::take(&mut self.paused) {
+            self.members.iter_mut().for_each(|member| member.source.resume());
+        }
+    }
+
+    /// How many sets the events were split into.
+    pub fn set_count(&self) -> usize {
+        self.members.first().map_or(1, |member| member.sets.len())
+    }
+
+    /// Counts set `number`, modulo their number, from the next sample on.
+    pub fn select_set(&mut self, number: usize) {
+        if number % self.set_count() != self.set {
+            self.activate(number);
+        }
+    }
+
+    fn activate(&mut self, number: usize) {
+        self.set = number % self.set_count();
+        for member in &mut self.members {
+            member.source.activate(&member.sets[self.set]);
+        }
+        for &column in &self.rotating {
+            self.tally.forget(column, Flag::ROTATED_OUT);
+        }
+    }
+
+    /// Restores the registers. Unlike a drop, it says if it could not.
+    pub fn close(mut self) -> Result<(), Error> {
+        self.pause().map_err(Error::NotRestored)
+    }
+}

@@ -1,0 +1,63 @@
+//! What to sample, and how.
+
+use std::{fmt, path::PathBuf, str::FromStr};
+
+use hwtally_events::{Request, Selection};
+use hwtally_model::CpuList;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum BackendChoice {
+    /// For each unit, direct where that works and else perf.
+    #[default]
+    Auto,
+    Direct,
+    Perf,
+}
+
+impl fmt::Display for BackendChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["auto", "direct", "perf"][*self as usize])
+    }
+}
+
+impl FromStr for BackendChoice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut choices = [BackendChoice::Auto, BackendChoice::Direct, BackendChoice::Perf].into_iter();
+        choices
+            .find(|choice| choice.to_string().eq_ignore_ascii_case(text))
+            .ok_or(format!("there is no back end {text:?}; use auto, direct or perf"))
+    }
+}
+
+/// What to do with more events than counters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rotation {
+    /// Refuse them.
+    #[default]
+    Off,
+    /// Move to the next set at each tick.
+    OverTime,
+    /// Count one set until `Sampler::select_set` picks another.
+    OnRequest,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub request: Request,
+    /// Events that the caller has already resolved, in place of `request`.
+    pub selection: Option<Selection>,
+    pub backend: BackendChoice,
+    /// Take counters that others are using.
+    pub force: bool,
+    pub rotation: Rotation,
+    /// CPUs that must not be disturbed.
+    pub excluded: CpuList,
+    /// The CPU to which the sampling thread is pinned.
+    pub home_cpu: Option<u32>,
+    /// Have perf count only this task and its descendants.
+    pub child: Option<i32>,
+    /// Where to save the registers' original state, and to lock out a second copy.
+    pub state_dir: Option<PathBuf>,
+}

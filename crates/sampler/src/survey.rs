@@ -1,0 +1,81 @@
+//! What a [`crate::Sampler`] would do here, found out without writing a register.
+
+use std::{sync::Arc, time::Duration};
+
+use hwtally_hw::Machine;
+use hwtally_model::{Backend, Unit};
+
+use crate::{Error, Rotation, Settings, assignment::Assignment, direct, open, perf, sets::Sets};
+
+#[derive(Clone, Debug)]
+pub struct EventOutcome {
+    pub unit: Unit,
+    pub event: String,
+    /// The profile takes it only where the node has it.
+    pub optional: bool,
+    pub backend: Option<Backend>,
+    /// The back ends that were tried first, each with the cause and the fix.
+    pub refusals: Vec<(Backend, String)>,
+}
+
+/// A counter that someone else is using.
+#[derive(Clone, Debug)]
+pub struct Held {
+    /// Such as `CPU 3` or `cha 2 of socket 1`.
+    pub instance: String,
+    pub register: String,
+    pub contents: u64,
+    pub holder: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    pub events: Vec<EventOutcome>,
+    pub held: Vec<Held>,
+    /// The most MSRs that the direct back end reads in a tick, checks included.
+    pub msr_reads: usize,
+    /// How many counters it reads, and the least time that three passes over them took.
+    pub direct_series: usize,
+    pub direct_sweep: Duration,
+    /// Whether msr-safe's batch device takes them in one system call.
+    pub batched: bool,
+    /// Each MSR that the events need on the direct back end, with the bits that it may write.
+    pub allowlist: Vec<(u32, u64)>,
+    pub choices: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+/// Unlike `Sampler::open`, it reports what cannot be counted and goes on.
+pub fn survey(machine: Arc<dyn Machine>, settings: &Settings) -> Result<Survey, Error> {
+    // Starting a perf event would rewrite the registers of a daemon that is counting directly.
+    let mut assignment = Assignment::make(
+        open::node(machine, settings)?,
+        settings,
+        &direct::Barred::new(),
+        perf::open_stopped,
+    )?;
+    let events =
+        assignment.selection.events.iter().zip(&assignment.outcomes).map(|(wanted, outcome)| EventOutcome {
+            unit: wanted.event.unit,
+            event: wanted.event.name.clone(),
+            optional: wanted.optional,
+            backend: outcome.backend,
+            refusals: outcome.refusals.clone(),
+        });
+    let mut survey = Survey {
+        events: events.collect(),
+        choices: assignment.choices(),
+        notes: assignment.notes(settings),
+        ..Survey::default()
+    };
+    let share = assignment.share(Backend::Direct);
+    let (events, sets) =
+        (assignment.events_at(&share), Sets::of(&assignment, Rotation::OnRequest)?.within(&share));
+    if let Some(Ok(probe)) = &mut assignment.probe {
+        direct::preview(probe, &events, &sets, &mut survey);
+    }
+    let events: Vec<_> = assignment.selection.events.iter().map(|wanted| &wanted.event).collect();
+    survey.allowlist =
+        direct::allowlist(&assignment.node, assignment.probe.iter_mut().flatten().next(), &events);
+    Ok(survey)
+}
