@@ -59,7 +59,7 @@ impl Sampler {
             for (source, share) in sources {
                 members.push(Member::new(source, sets.within(&share), &mut columns));
             }
-            let disturbed = sets.disturbed(assignment.events());
+            let disturbed = sets.disturbed(&assignment);
             let moves = |Column { series, .. }: &Column| {
                 disturbed.iter().any(|event| (event.unit, &event.name) == (series.unit, &series.event))
             };

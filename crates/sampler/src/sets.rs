@@ -9,7 +9,11 @@ use hwtally_events::{
 };
 use hwtally_model::{Backend, Unit};
 
-use crate::{Error, Rotation, assignment::Assignment, direct};
+use crate::{
+    Error, Rotation,
+    assignment::{Assignment, Outcome},
+    direct,
+};
 
 /// Each set lists positions in the selection. There is one unless the events must take turns.
 pub struct Sets(pub Vec<Vec<usize>>);
@@ -62,17 +66,27 @@ impl Sets {
     }
 
     /// The events that a change of set stops, or may move to another counter.
-    pub fn disturbed<'a>(&self, events: impl Iterator<Item = &'a Event> + Clone) -> Vec<&'a Event> {
+    pub fn disturbed<'a>(&self, assignment: &'a Assignment) -> Vec<&'a Event> {
         let takes_turns = |at: usize| {
             self.0.iter().any(|set| set.contains(&at)) && !self.0.iter().all(|set| set.contains(&at))
         };
-        let units: BTreeSet<Unit> = events
-            .clone()
+        let units: BTreeSet<Unit> = assignment
+            .events()
             .enumerate()
             .filter(|&(at, _)| takes_turns(at))
             .map(|(_, event)| event.unit)
             .collect();
-        events.filter(|event| units.contains(&event.unit) && competes(event)).collect()
+        // Under perf, fixed counters share a group with the others.
+        let stops = |(event, outcome): &(&Event, &Outcome)| {
+            competes(event) || outcome.backend == Some(Backend::Perf) && fit::takes_counter(event)
+        };
+        assignment
+            .events()
+            .zip(&assignment.outcomes)
+            .filter(stops)
+            .map(|(event, _)| event)
+            .filter(|event| units.contains(&event.unit))
+            .collect()
     }
 }
 

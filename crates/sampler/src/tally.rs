@@ -171,6 +171,10 @@ impl Tally {
             } else {
                 flag
             };
+            if blind != Flag::OK && run.kind == Kind::Counter {
+                // Without a baseline the step that was added means nothing.
+                self.totals[column] = self.totals[column].wrapping_sub(step);
+            }
             let so_far = &mut self.verdicts[column];
             if run.kind != Kind::Counter
                 || verdict == Flag::HOTPLUG

@@ -1,0 +1,120 @@
+//! Nodes of other shapes, and nodes that change shape.
+
+use hwtally_model::Flag;
+use hwtally_sampler::{BackendChoice, Settings};
+use hwtally_sim::{Node, Numbering, Quantity, Spec};
+
+use crate::rig::*;
+
+#[test]
+fn every_instance_is_counted_once_and_in_its_own_place() {
+    let shapes = [
+        Spec { sockets: 1, smt: false, ..small() },
+        Spec { sockets: 8, numbering: Numbering::Interleaved, ..small() },
+        Spec { sockets: 4, segment_per_socket: true, numbering: Numbering::SiblingsAdjacent, ..small() },
+        Spec { cores: 4, slices: 6, clusters: 2, reversed_buses: true, ..small() },
+    ];
+    for spec in shapes {
+        let mut rig = Rig::on(Node::new(spec.clone()), &counting(&[INSTRUCTIONS, EVICTIONS, READS]));
+        rig.mark_after(1.0);
+        for (event, quantity) in [
+            (INSTRUCTIONS, Quantity::Instructions),
+            (EVICTIONS, Quantity::ExclusiveEvictions),
+            (READS, Quantity::DramReads),
+        ] {
+            let delivered = rig.node.delivered(quantity);
+            assert_eq!(rig.columns(event).len(), delivered.len(), "{event} on {spec:?}");
+            for (socket, index, total) in delivered {
+                assert_eq!(
+                    rig.counts(rig.column(event, socket, index)),
+                    [Some(total)],
+                    "{event} on {spec:?}"
+                );
+            }
+        }
+        rig.close();
+    }
+}
+
+#[test]
+fn hidden_and_phantom_channels_are_named_and_not_counted() {
+    let spec = Spec { hidden_channels: vec![(0, 5)], garbage_channels: vec![(1, 2)], ..small() };
+    let mut rig = Rig::on(Node::new(spec), &counting(&[READS]));
+    rig.mark_after(1.0);
+    let (hidden, phantom) = (rig.column(READS, 0, 5), rig.column(READS, 1, 2));
+    assert_eq!(rig.flagged(), [hidden, phantom].into());
+    assert!(rig.header.series[hidden].unavailable.as_ref().unwrap().contains("hidden by the firmware"));
+}
+
+#[test]
+fn hotplug_is_a_gap_for_those_cpus_alone() {
+    for backend in [BackendChoice::Direct, BackendChoice::Perf] {
+        let mut rig =
+            Rig::on(Node::new(small()), &Settings { backend, ..counting(&[INSTRUCTIONS, FILLS, EVICTIONS]) });
+        rig.mark_after(1.0);
+        // Socket 1's MSRs are read through CPU 2 at first.
+        rig.node.set_online(2, false);
+        rig.tick_after(1.0);
+        rig.tick_after(1.0);
+        rig.node.set_online(2, true);
+        rig.tick_after(1.0);
+        rig.mark_after(1.0);
+        let gone = [rig.column(INSTRUCTIONS, 1, 2), rig.column(FILLS, 1, 2)];
+        // Under perf a socket's boxes must be opened again on another CPU, which costs them an interval.
+        let moved = rig
+            .columns(EVICTIONS)
+            .into_iter()
+            .filter(|&at| backend == BackendChoice::Perf && rig.header.series[at].socket == Some(1));
+        assert_eq!(rig.flagged(), gone.into_iter().chain(moved).collect(), "{backend}");
+        for column in gone {
+            assert_eq!(
+                rig.history(column),
+                [Flag::OK, Flag::HOTPLUG, Flag::OFFLINE, Flag::HOTPLUG, Flag::OK],
+                "{backend}"
+            );
+            assert!(
+                rig.counts(column)[4].unwrap().abs_diff(rig.counts(column)[0].unwrap()) <= 1,
+                "{backend}"
+            );
+        }
+        let last = rig.counts(rig.column(EVICTIONS, 1, 0)).into_iter().flatten().last().unwrap();
+        assert!(last.abs_diff(rig.node.delivered(Quantity::ExclusiveEvictions)[3].2 / 5) <= 1, "{backend}");
+        rig.close();
+    }
+}
+
+#[test]
+fn a_cpu_that_starts_offline_is_placed_and_counted_when_it_comes() {
+    let node = Node::new(small());
+    node.set_online(7, false);
+    let mut rig = Rig::on(node, &counting(&[INSTRUCTIONS, "APERF"]));
+    assert_eq!(rig.header.topology.unplaced, [7]);
+    rig.node.set_online(7, true);
+    rig.tick_after(1.0);
+    assert!(rig.sampler.take_reshaped());
+    rig.header = rig.sampler.header();
+    rig.tick_after(1.0);
+    for event in [INSTRUCTIONS, "APERF"] {
+        assert_eq!(rig.history(rig.column(event, 1, 7)), [Flag::HOTPLUG, Flag::OK]);
+    }
+    rig.close();
+}
+
+#[test]
+fn excluded_cpus_are_never_touched_and_the_header_says_so() {
+    let node = Node::new(small());
+    let mut rig = Rig::on(
+        node,
+        &Settings { excluded: "0,2-3,6-7".parse().unwrap(), ..counting(&[INSTRUCTIONS, EVICTIONS, READS]) },
+    );
+    rig.mark_after(1.0);
+    assert_eq!(rig.columns(INSTRUCTIONS).len(), 3);
+    assert_eq!(rig.value_of("core.0.fixed_ctrl"), 0);
+    assert!(rig.header.notes.iter().any(|note| note.contains("CPUs 0,2-3,6-7 are excluded")));
+    let unreachable = &rig.header.series[*rig.flagged().first().unwrap()];
+    assert_eq!(
+        (unreachable.event.as_str(), unreachable.socket, rig.flagged().len()),
+        (EVICTIONS, Some(1), 1)
+    );
+    assert_eq!(rig.total(READS), rig.node.total(Quantity::DramReads), "PCI space needs no CPU");
+}

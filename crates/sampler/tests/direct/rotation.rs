@@ -1,0 +1,70 @@
+//! More events than counters.
+
+use hwtally_model::Flag;
+use hwtally_sampler::{BackendChoice, Rotation, Settings};
+use hwtally_sim::{Node, Quantity};
+
+use crate::rig::*;
+
+const SIX: [(&str, &str, Quantity); 6] = [
+    ("core/event=0xc4,name=A/", "A", Quantity::Branches),
+    ("core/event=0xc5,name=B/", "B", Quantity::BranchMisses),
+    ("core/event=0xc0,name=C/", "C", Quantity::Instructions),
+    ("core/event=0x3c,name=D/", "D", Quantity::Cycles),
+    ("core/event=0x51,umask=1,name=E/", "E", Quantity::L1Fills),
+    (FILLS, FILLS, Quantity::L2Fills),
+];
+
+fn rig(backend: BackendChoice, rotation: Rotation) -> Rig {
+    let events: Vec<&str> = SIX.iter().map(|&(spec, ..)| spec).chain([INSTRUCTIONS, READS]).collect();
+    Rig::on(Node::new(small()), &Settings { backend, rotation, ..counting(&events) })
+}
+
+/// Each counted interval must hold one second's worth of that very event.
+#[track_caller]
+fn assert_seconds_are_right(rig: &Rig) {
+    for (_, name, quantity) in SIX.into_iter().chain([("", INSTRUCTIONS, Quantity::Instructions)]) {
+        let each_second = rig.node.delivered(quantity)[0].2 / rig.node.seconds().round() as u64;
+        let counts: Vec<u64> = rig.counts(rig.column(name, 0, 0)).into_iter().flatten().collect();
+        assert!(
+            !counts.is_empty() && counts.iter().all(|count| count.abs_diff(each_second) <= 1),
+            "{name}: {counts:?} by {:?}",
+            rig.header.choices
+        );
+    }
+    assert_eq!(rig.total(READS), rig.node.total(Quantity::DramReads));
+}
+
+#[test]
+fn sets_take_turns_at_each_tick() {
+    for backend in [BackendChoice::Direct, BackendChoice::Perf] {
+        let mut rig = rig(backend, Rotation::OverTime);
+        (0..4).for_each(|_| rig.tick_after(1.0));
+        assert_seconds_are_right(&rig);
+        let fills = rig.column(FILLS, 0, 0);
+        assert_eq!(
+            rig.history(fills),
+            [Flag::ROTATED_OUT, Flag::OK, Flag::ROTATED_OUT, Flag::OK],
+            "{backend}"
+        );
+        assert!(rig.header.series[rig.column("A", 0, 0)].caveat.is_some());
+        assert!(rig.header.series[rig.column(READS, 0, 0)].caveat.is_none());
+        rig.close();
+    }
+}
+
+#[test]
+fn with_one_set_a_run_each_count_is_exact() {
+    for backend in [BackendChoice::Direct, BackendChoice::Perf] {
+        let mut rig = rig(backend, Rotation::OnRequest);
+        assert_eq!(rig.sampler.set_count(), 2);
+        rig.mark_after(1.0);
+        rig.node.advance(std::time::Duration::from_secs(1));
+        rig.sampler.select_set(1);
+        rig.mark_after(1.0);
+        rig.mark_after(1.0);
+        assert_seconds_are_right(&rig);
+        assert!(rig.header.series.iter().all(|series| series.caveat.is_none()));
+        rig.close();
+    }
+}
