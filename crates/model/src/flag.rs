@@ -30,6 +30,8 @@ impl Flag {
     pub const SUSPENDED: Flag = Flag(12);
     /// The CPU was online for a part of the interval, which is lost.
     pub const HOTPLUG: Flag = Flag(13);
+    /// Another program reloaded the counter earlier on; the value is what it has counted since.
+    pub const REPROGRAMMED: Flag = Flag(126);
     /// The value is the latest from a source that another thread polls, so its edges are inexact.
     pub const POLLED: Flag = Flag(127);
 
@@ -47,7 +49,7 @@ impl Flag {
 
     /// Whether there is a value, exact or estimated.
     pub fn has_value(self) -> bool {
-        self == Flag::OK || self == Flag::POLLED || self.coverage().is_some()
+        matches!(self, Flag::OK | Flag::REPROGRAMMED | Flag::POLLED) || self.coverage().is_some()
     }
 
     pub fn reason(self) -> Cow<'static, str> {
@@ -66,6 +68,9 @@ impl Flag {
             Flag::STALE => "the source did not answer in time",
             Flag::SUSPENDED => "the node was suspended",
             Flag::HOTPLUG => "the CPU went offline or came online",
+            Flag::REPROGRAMMED => {
+                "another program reloaded the counter earlier, so it may count another event"
+            }
             Flag::POLLED => "polled apart from the sample, so the edges are inexact",
             other => {
                 return Cow::Owned(match other.coverage() {

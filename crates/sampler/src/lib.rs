@@ -18,6 +18,7 @@ pub mod source;
 mod survey;
 mod tally;
 
+pub use direct::write_ban as msr_write_ban;
 pub use error::Error;
 pub use perf::may_count_system_wide;
 pub use sampler::{Occasion, Sampler};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hwtally_events::Event;
 use hwtally_hw::{Machine, Origin, environment, identity, topology};
 use hwtally_model::{Backend, Flag, Header, Series};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -30,6 +31,11 @@ impl Sampler {
     pub fn open(machine: Arc<dyn Machine>, settings: &Settings) -> Result<Sampler, Error> {
         let stopwatch = identity::TscRate::start(&*machine);
         let node = node(machine, settings)?;
+        // Starting a node-wide perf event rewrites registers, so that waits for the checks and the lock.
+        let open_perf = |node: &Node, events: &[Event]| match settings.child {
+            None => perf::open_stopped(node, events),
+            child => perf::open(node, child, events),
+        };
         let mut barred = Barred::new();
         loop {
             let mut assignment = Assignment::make(node.clone(), settings, &barred, |node, events| {
@@ -56,7 +62,8 @@ impl Sampler {
             sources.push((Box::new(Unmeasured::of(&assignment)), Vec::new()));
 
             let (mut members, mut columns) = (Vec::new(), Vec::new());
-            for (source, share) in sources {
+            for (mut source, share) in sources {
+                source.resume();
                 members.push(Member::new(source, sets.within(&share), &mut columns));
             }
             let disturbed = sets.disturbed(&assignment);

@@ -16,8 +16,8 @@ struct Run {
     width: u8,
     max_rate: f64,
     is_energy: bool,
-    /// Every column had a value at the last reading.
-    has_baselines: bool,
+    /// Every column's last reading was plainly good.
+    is_settled: bool,
 }
 
 impl Run {
@@ -66,7 +66,7 @@ impl Tally {
                         width,
                         max_rate,
                         is_energy,
-                        has_baselines: false,
+                        is_settled: false,
                     });
                 }
             }
@@ -106,7 +106,7 @@ impl Tally {
     pub fn forget(&mut self, column: usize, why: Flag) {
         self.blind[column] = why;
         let run = self.runs.partition_point(|run| run.columns.end <= column);
-        self.runs[run].has_baselines = false;
+        self.runs[run].is_settled = false;
     }
 
     /// Takes in the readings. `elapsed` is `None` for the first. If `rebasing`, a sample has only just
@@ -119,7 +119,7 @@ impl Tally {
             let (raw, totals) = (&self.raw[columns.clone()], &mut self.totals[columns.clone()]);
             let limit =
                 elapsed.map_or(u64::MAX >> 1, |elapsed| wrap::largest_step(run.max_rate, elapsed.at_most));
-            let mut usual = run.has_baselines && !run.is_energy && run.kind == Kind::Counter;
+            let mut usual = run.is_settled && !run.is_energy && run.kind == Kind::Counter;
             if run.kind == Kind::Counter {
                 usual &= add_steps(totals, &self.last[columns.clone()], raw, wrap::mask(run.width), limit);
             } else {
@@ -149,7 +149,7 @@ impl Tally {
         let run = &mut self.runs[run];
         let must_rise =
             run.is_energy && elapsed.is_some_and(|elapsed| elapsed.at_least >= ENERGY_MUST_RISE_SECONDS);
-        run.has_baselines = true;
+        run.is_settled = true;
         for column in run.columns.clone() {
             let (flag, blind) = (self.flags[column], self.blind[column]);
             let step = wrap::step(self.last[column], self.raw[column], run.width);
@@ -176,14 +176,13 @@ impl Tally {
                 self.totals[column] = self.totals[column].wrapping_sub(step);
             }
             let so_far = &mut self.verdicts[column];
-            if run.kind != Kind::Counter
-                || verdict == Flag::HOTPLUG
-                || verdict != Flag::OK && so_far.has_value()
-            {
+            // Levels and polling concern only the last reading; any other doubt lasts the interval.
+            let momentary = run.kind != Kind::Counter || *so_far == Flag::POLLED;
+            if momentary || verdict == Flag::HOTPLUG || verdict != Flag::OK && so_far.has_value() {
                 *so_far = verdict;
             }
             self.blind[column] = if flag.has_value() { Flag::OK } else { flag };
-            run.has_baselines &= flag.has_value();
+            run.is_settled &= flag == Flag::OK;
         }
     }
 

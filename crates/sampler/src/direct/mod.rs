@@ -26,7 +26,12 @@ use hwtally_events::Event;
 use hwtally_hw::{Machine, Origin, environment};
 use hwtally_model::{CpuList, Doubt, Flag, Unit};
 
-pub use self::{allowlist::allowlist, discover::counters, preview::preview, probe::Probe};
+pub use self::{
+    allowlist::allowlist,
+    discover::counters,
+    preview::preview,
+    probe::{Probe, write_ban},
+};
 use self::{
     audit::Watch,
     bank::State,

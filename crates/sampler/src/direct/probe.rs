@@ -94,8 +94,8 @@ impl Probe {
     }
 }
 
-/// A refused write would be logged by the kernel, so ask first.
-fn write_ban(machine: &dyn Machine) -> Option<String> {
+/// Why the kernel would refuse MSR writes, and the fix. It logs a refused write, so ask first.
+pub fn write_ban(machine: &dyn Machine) -> Option<String> {
     const ALLOW_WRITES: &str = "sys/module/msr/parameters/allow_writes";
     let locked_down = machine
         .text("sys/kernel/security/lockdown")

@@ -59,9 +59,9 @@ fn with_one_set_a_run_each_count_is_exact() {
         let mut rig = rig(backend, Rotation::OnRequest);
         assert_eq!(rig.sampler.set_count(), 2);
         rig.mark_after(1.0);
-        rig.node.advance(std::time::Duration::from_secs(1));
+        rig.node.advance(std::time::Duration::from_millis(500));
         rig.sampler.select_set(1);
-        rig.mark_after(1.0);
+        rig.mark_after(0.5);
         rig.mark_after(1.0);
         assert_seconds_are_right(&rig);
         assert!(rig.header.series.iter().all(|series| series.caveat.is_none()));
