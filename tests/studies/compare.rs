@@ -125,6 +125,15 @@ fn too_few_runs_and_no_variance_give_plain_words() {
 }
 
 #[test]
+fn a_cured_tail_shows_though_the_mean_hardly_moves() {
+    let folder = tempdir().unwrap();
+    let a = runs_of(&folder.path().join("a"), "app", &[], &[1.0, 1.01, 1.3, 0.99, 1.0, 1.0]);
+    let b = runs_of(&folder.path().join("b"), "app", &[], &[1.0, 1.01, 1.0, 0.99, 1.0, 1.0]);
+    let window = &hwtally!("compare", a, b, "--json").succeeds().json()["windows"][0];
+    assert_eq!([&window["slow_runs"], &window["seconds"]["significant"]], [&json!([1, 0]), &json!(false)]);
+}
+
+#[test]
 fn two_programs_of_different_names_are_set_against_each_other() {
     let folder = tempdir().unwrap();
     let old = runs_of(&folder.path().join("a"), "old", &[], &[2.0, 2.1, 1.9]);

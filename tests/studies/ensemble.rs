@@ -138,6 +138,38 @@ fn one_socket_can_be_looked_at_alone() {
 }
 
 #[test]
+fn throttling_and_a_busy_sibling_thread_are_found_from_cycle_counts() {
+    let events = ["CPU_CLK_UNHALTED.THREAD", "CPU_CLK_UNHALTED.REF_TSC"];
+    // In a slow run of 1.5 s, the clock rate, and the seconds for which CPU 0's sibling is awake.
+    for (suspect, slow_hz, sibling_seconds, expected) in
+        [("frequency", 2e9, 0.0, 2e9), ("sibling_overlap", 3e9, 1.2, 1.2)]
+    {
+        let folder = tempdir().unwrap();
+        let on_cpu = |cpu| {
+            events.map(|event| Series {
+                socket: Some(0),
+                index: Some(cpu),
+                ..Series::counter(Unit::Core, event, Backend::Direct)
+            })
+        };
+        let mut node = Node::new(folder.path(), node::header("n1", [on_cpu(0), on_cpu(2)].concat()));
+        for run in 0..40 {
+            let (seconds, hz, sibling) =
+                if run % 8 == 0 { (1.5, slow_hz, sibling_seconds) } else { (1.0, 3e9, 0.0) };
+            node.window(
+                "app",
+                &[],
+                seconds,
+                [seconds * hz, seconds * node::TSC_HZ, sibling * hz, sibling * node::TSC_HZ],
+            );
+        }
+        let found = hwtally!("ensemble", node.close(), "--json").succeeds().json();
+        assert_eq!(each(&found["suspects"], "event"), [suspect]);
+        assert!((found["suspects"][0]["slow"].as_f64().unwrap() / expected - 1.0).abs() < 1e-6, "{found}");
+    }
+}
+
+#[test]
 fn names_stay_text() {
     let (folder, name) = (tempdir().unwrap(), "</script><b>\x1b[2J");
     let series = vec![Series::counter(Unit::Software, name, Backend::Perf)];

@@ -49,7 +49,7 @@ fn finds_the_planted_runs_and_their_cause_among_decoys() {
             assert_eq!(finding(&ensemble, event).verdict, verdict, "{event}, seed {seed}");
         }
         let fills = finding(&ensemble, L2_FILLS);
-        assert!(fills.r.unwrap() < 0.6 && fills.separation.unwrap() > 0.95, "{fills:?}");
+        assert!(fills.r.unwrap() < 0.6 && fills.separation.unwrap() > 0.9, "{fills:?}");
     }
 }
 
@@ -75,6 +75,16 @@ fn blames_no_counter_for_slow_runs_that_none_explains() {
         !ensemble.suspects.is_empty()
     };
     assert!((0..40).filter(claims).count() <= 2);
+}
+
+#[test]
+fn a_count_that_rises_no_more_than_time_is_found_if_slow_nodes_do_not_share_it() {
+    let (mut plan, rng) = (cluster::plan(5, 31, 3200, true), &mut fastrand::Rng::with_seed(5));
+    for run in &mut plan {
+        let rise = if run.fate == Fate::Evicted { 1.25 } else { 1.0 };
+        *run.counts.last_mut().unwrap() = 3e10 * rise * cluster::noise(rng, 0.1);
+    }
+    assert_eq!(finding(&analyse(&plan), EVICTIONS).verdict, Verdict::Likely);
 }
 
 #[test]

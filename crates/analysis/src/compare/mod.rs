@@ -11,9 +11,12 @@ use serde::Serialize;
 pub use gate::Gate;
 pub use ratio::{Ratio, Verdict};
 
-use crate::ensemble::{
-    Counter, Run, Runs, SetApart,
-    table::{gather, label_values, labels_among},
+use crate::{
+    ensemble::{
+        Counter, Run, Runs, SetApart, Settings,
+        table::{gather, label_values, labels_among},
+    },
+    stats::median,
 };
 
 /// The names under which energy is given, and the events that count it.
@@ -34,9 +37,11 @@ pub struct Compared {
     pub name: String,
     pub labels: Labels,
     pub seconds: Ratio,
+    /// The runs of A and of B that are over 10% slower than their side's median. Rare ones hardly move a mean.
+    pub slow_runs: [usize; 2],
     pub energy: BTreeMap<&'static str, Ratio>,
     pub values: BTreeMap<String, Ratio>,
-    /// Significant ones first. Their p-values are corrected for their number.
+    /// The greatest significant change first. Their p-values are corrected for their number.
     pub counters: Vec<ComparedCounter>,
     /// The times of each side, fastest first.
     #[serde(skip)]
@@ -182,11 +187,16 @@ impl Compared {
             }
         }
         Ratio::judge_together(counters.iter_mut().map(|counter| &mut counter.ratio).collect());
-        counters.sort_by_key(|counter| !counter.ratio.significant);
+        counters.sort_by(|x, y| y.ratio.clear_change().total_cmp(&x.ratio.clear_change()));
+        let slow_runs = sorted.each_ref().map(|seconds| {
+            let limit = median(seconds).unwrap_or(0.0) * (1.0 + Settings::default().slow);
+            seconds.iter().filter(|&&time| time > limit).count()
+        });
         Compared {
             name: name.into(),
             labels,
             seconds: Ratio::of(&sorted[0], &sorted[1]),
+            slow_runs,
             energy,
             values: keys.into_iter().map(attached).collect(),
             counters,

@@ -80,6 +80,11 @@ impl Ratio {
         };
     }
 
+    /// How far the ratio is from 1, either way; 0 unless it is significant.
+    pub(super) fn clear_change(&self) -> f64 {
+        if self.significant { self.ratio.map_or(f64::INFINITY, |ratio| ratio.abs().ln().abs()) } else { 0.0 }
+    }
+
     /// Judges again, allowing for the number of ratios that were tried.
     pub(super) fn judge_together(mut ratios: Vec<&mut Ratio>) {
         holm(ratios.iter_mut().filter_map(|ratio| ratio.p.as_mut()));

@@ -1,9 +1,11 @@
 //! What one counter has to do with run time.
 
+use std::collections::BTreeMap;
+
 use super::{
     nature::Nature,
     table::Column,
-    timing::{RUNS_FOR_A_MEDIAN, Timing, medians},
+    timing::{Pace, RUNS_FOR_A_MEDIAN, Timing, medians},
 };
 use crate::stats::{Line, Ranked, mean, spearman_p};
 
@@ -14,6 +16,7 @@ const LEAST_SEPARATION: f64 = 0.25;
 const LEAST_RESPONSE: f64 = 0.05;
 /// A count must outgrow by this factor what the longer time alone would give.
 const MARGIN_OVER_TIME: f64 = 1.25;
+const NODES_FOR_A_LINE: usize = 8;
 /// Each counter is tried in two directions: on all runs, on the slow ones and on the slowest.
 const TESTS_PER_COUNTER: f64 = 6.0;
 
@@ -28,13 +31,31 @@ pub(super) struct Evidence {
     /// How many are slow.
     pub slow: usize,
     level: bool,
+    /// The usual count on each node against the node's factor, if there are enough nodes.
+    across_nodes: Option<Line>,
+}
+
+/// The slopes within three standard errors.
+fn slopes_that_fit(line: Line) -> Option<(f64, f64)> {
+    line.slope().zip(line.slope_error()).map(|(slope, error)| (slope - 3.0 * error, slope + 3.0 * error))
+}
+
+#[derive(Default)]
+pub(super) struct Weight {
+    /// From -1, where every slow run is under every normal run, to 1, where every one is over.
+    pub separation: Option<f64>,
+    /// `None` where the counter hardly moves with time, or grows no more than a longer run explains.
+    pub link: Option<Link>,
 }
 
 /// How a counter moves with run time, beyond merely following it.
+#[derive(Clone, Copy)]
 pub(super) struct Link {
     pub p: f64,
-    /// Whether the slowest runs lie far outside the range of the normal ones.
+    /// Whether the slow runs lie far outside the range of the normal ones.
     pub stands_out: bool,
+    /// By how much the count changes in a run that takes twice as long.
+    pub growth: f64,
 }
 
 impl Evidence {
@@ -47,7 +68,13 @@ impl Evidence {
         let paired = || runs.iter().map(|&at| &paces[at]).zip(counts.iter().copied());
         let of_peers = medians(paired().map(|(pace, count)| (pace.peers, count)), RUNS_FOR_A_MEDIAN);
         let of_group = medians(paired().map(|(pace, count)| (pace.group, count)), 1);
+        let node = |(pace, _): (&Pace, f64)| {
+            Some((pace.peers, (pace.factor?, of_peers.get(&pace.peers)? - of_group[&pace.group])))
+        };
+        let (factors, offsets): (Vec<_>, Vec<_>) =
+            paired().filter_map(node).collect::<BTreeMap<_, _>>().into_values().unzip();
         Evidence {
+            across_nodes: (factors.len() >= NODES_FOR_A_LINE).then(|| Line::through(&factors, &offsets)),
             excess: paired()
                 .map(|(pace, count)| count - of_peers.get(&pace.peers).unwrap_or(&of_group[&pace.group]))
                 .collect(),
@@ -79,19 +106,18 @@ impl Evidence {
         self.over_slow_runs(|at| self.counts[at])
     }
 
-    /// From -1, where every slow run is under every normal run, to 1, where every one is over.
-    pub fn separation(&self) -> Option<f64> {
-        let normal = Ranked::new(self.excess[self.slow..].to_vec());
-        self.over_slow_runs(|at| normal.standing(self.excess[at])).map(|mean| mean.clamp(-1.0, 1.0))
-    }
-
     /// The most of the count that may just follow time, from 0 to 1, as the normal runs show it.
+    /// Runs of one node differ little, so slow and fast nodes narrow it further where they agree.
     fn share_that_follows_time(&self, usual: f64) -> f64 {
         if self.level {
             return 0.0;
         }
-        let line = Line::through(&self.ratios[self.slow..], &self.excess[self.slow..]);
-        let most = line.slope().zip(line.slope_error()).map(|(slope, error)| (slope + 3.0 * error) / usual);
+        let within_nodes =
+            slopes_that_fit(Line::through(&self.ratios[self.slow..], &self.excess[self.slow..]));
+        let most = within_nodes.map(|(least, most)| {
+            let across = self.across_nodes.and_then(slopes_that_fit).filter(|&(_, across)| across >= least);
+            across.map_or(most, |(_, across)| across.min(most)) / usual
+        });
         most.filter(|most| !most.is_nan()).map_or(1.0, |most| most.clamp(0.0, 1.0))
     }
 
@@ -103,27 +129,35 @@ impl Evidence {
         candidates.max_by(|a, b| gap(a).total_cmp(&gap(b))).unwrap_or(self.slow)
     }
 
-    /// `None` where the counter hardly moves with time, or grows no more than a longer run explains.
-    pub fn link(&self, separation: Option<f64>) -> Option<Link> {
+    /// Takes out what a longer run alone would add to the count, and tests what is left.
+    pub fn weigh(&self) -> Option<Weight> {
         let (line, usual) = (self.line(), self.normal_mean()?.abs());
         let (r, growth) = (line.r()?, line.slope()?);
         let follows = if growth > 0.0 { self.share_that_follows_time(usual) } else { 0.0 };
-        let separates = separation.is_some_and(|separation| separation * r.signum() >= LEAST_SEPARATION);
-        let responds = growth.abs() >= usual * (MARGIN_OVER_TIME * follows).max(LEAST_RESPONSE);
-        if !responds || !(separates || r.abs() >= LEAST_R) {
-            return None;
-        }
         let beyond_time = |at: usize| {
             let stretch = 1.0 + follows * (self.ratios[at] - 1.0);
             (self.excess[at] - self.counts[at] * (1.0 - stretch.recip())) * r.signum()
         };
         let beyond: Vec<_> = (0..self.runs.len()).map(beyond_time).collect();
+        let normal = Ranked::new(beyond[self.slow..].to_vec());
+        let separation =
+            self.over_slow_runs(|at| normal.standing(beyond[at])).map(|mean| mean.clamp(-1.0, 1.0));
+        let responds = growth.abs() >= usual * (MARGIN_OVER_TIME * follows).max(LEAST_RESPONSE);
+        let linked = responds && (separation >= Some(LEAST_SEPARATION) || r.abs() >= LEAST_R);
+        Some(Weight {
+            separation: separation.map(|separation| separation * r.signum()),
+            link: if linked { self.test(&beyond, r, growth) } else { None },
+        })
+    }
+
+    /// `beyond` is signed so that it rises with time if there is a link.
+    fn test(&self, beyond: &[f64], r: f64, growth: f64) -> Option<Link> {
         let top = |count: usize| Ranked::new(beyond[count..].to_vec()).p_above(&beyond[..count]);
-        let overall = if r.abs() >= LEAST_R { spearman_p(&self.ratios, &beyond) } else { None };
+        let overall = if r.abs() >= LEAST_R { spearman_p(&self.ratios, beyond) } else { None };
         let p = top(self.slow).min(top(self.slowest())).min(overall.unwrap_or(1.0));
         let normal = beyond[self.slow..].iter().copied();
         let (low, high) = (normal.clone().reduce(f64::min)?, normal.reduce(f64::max)?);
         let stands_out = self.over_slow_runs(|at| beyond[at]).is_some_and(|mean| mean > high + (high - low));
-        Some(Link { p: (p * TESTS_PER_COUNTER).min(1.0), stands_out })
+        Some(Link { p: (p * TESTS_PER_COUNTER).min(1.0), stands_out, growth: growth.abs() })
     }
 }

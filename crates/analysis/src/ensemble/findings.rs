@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{
-    evidence::{Evidence, LEAST_R},
+    evidence::{Evidence, LEAST_R, Link, Weight},
     nature::{Nature, Role},
     table::{Column, Counter, Runs},
     timing::Timing,
@@ -62,7 +62,7 @@ pub struct Finding {
     pub slow_runs: usize,
     /// Pearson's correlation with run time, once the differences between nodes are out of both.
     pub r: Option<f64>,
-    /// From -1 to 1: whether the slow runs all lie under or over the normal ones.
+    /// From -1 to 1: whether the slow runs lie under or over the normal ones, by more than their length explains.
     pub separation: Option<f64>,
     /// The chance of a link this clear by luck, corrected for the number of counters tested.
     pub p: Option<f64>,
@@ -85,9 +85,7 @@ impl Finding {
 struct Candidate {
     finding: Finding,
     nature: Nature,
-    /// The extra events in a second of lost time, and whether the slow runs stand out. Only a
-    /// counter that does more than follow time has them.
-    link: Option<(f64, bool)>,
+    link: Option<Link>,
 }
 
 fn examine(column: &Column, timing: &Timing, slowest_first: &[usize], any_slow: bool) -> Candidate {
@@ -96,10 +94,10 @@ fn examine(column: &Column, timing: &Timing, slowest_first: &[usize], any_slow: 
     let testable = evidence.runs.len() - evidence.slow >= LEAST_NORMAL_RUNS;
     let line = Some(evidence.line()).filter(|_| testable);
     let (r, normal) = (line.and_then(|line| line.r()), evidence.normal_mean());
-    let separation = evidence.separation().filter(|_| testable);
+
     let steady = evidence.excess.iter().all(|excess| excess.abs() <= STEADY * normal.unwrap_or(0.0).abs());
     let tested = testable && !steady && nature.role != Role::Clock;
-    let link = if tested { evidence.link(separation) } else { None };
+    let Weight { separation, link } = tested.then(|| evidence.weigh()).flatten().unwrap_or_default();
     let verdict = if !testable {
         Verdict::TooFewRuns
     } else if nature.role == Role::Clock && !steady {
@@ -113,7 +111,7 @@ fn examine(column: &Column, timing: &Timing, slowest_first: &[usize], any_slow: 
     } else {
         Verdict::Unrelated
     };
-    let growth = line.and_then(|line| line.slope()).unwrap_or(0.0) / timing.median;
+
     let finding = Finding {
         counter: column.counter.clone(),
         verdict,
@@ -121,21 +119,21 @@ fn examine(column: &Column, timing: &Timing, slowest_first: &[usize], any_slow: 
         slow_runs: evidence.slow,
         r,
         separation,
-        p: tested.then(|| link.as_ref().map_or(1.0, |link| link.p)),
+        p: tested.then(|| link.map_or(1.0, |link| link.p)),
         slope_ns: line.and_then(|line| finite(line.transposed().slope()? * timing.median * 1e9)),
         normal,
         slow: evidence.slow_mean(),
     };
-    Candidate { finding, nature, link: link.map(|link| (growth, link.stands_out)) }
+    Candidate { finding, nature, link }
 }
 
 impl Candidate {
-    fn judge(&mut self) {
-        let Some((growth, stands_out)) = self.link else { return };
+    fn judge(&mut self, median_seconds: f64) {
+        let Some(Link { growth, stands_out, .. }) = self.link else { return };
         let confirmed = self.finding.p.is_some_and(|p| p < SIGNIFICANCE);
         self.finding.verdict = if !confirmed && !stands_out {
             Verdict::Inconclusive
-        } else if !self.nature.can_explain(growth.abs(), 1.0) {
+        } else if !self.nature.can_explain(growth, median_seconds) {
             Verdict::TooSmall
         } else if self.nature.role == Role::Symptom || self.finding.counter.level {
             Verdict::Symptom
@@ -148,7 +146,7 @@ impl Candidate {
 
     /// Cache, memory and link events cost about alike, so their numbers can be compared.
     fn hardware_growth(&self) -> Option<f64> {
-        self.link.filter(|_| self.nature.max_ns.is_some() && !self.nature.os).map(|(growth, _)| growth.abs())
+        self.link.filter(|_| self.nature.max_ns.is_some() && !self.nature.os).map(|link| link.growth)
     }
 }
 
@@ -169,7 +167,7 @@ pub(super) fn rank(table: &Runs, timing: &Timing, slowest_first: &[usize]) -> Ve
     let mut candidates: Vec<_> =
         table.columns.iter().map(|column| examine(column, timing, slowest_first, any_slow)).collect();
     holm(candidates.iter_mut().filter_map(|candidate| candidate.finding.p.as_mut()));
-    candidates.iter_mut().for_each(Candidate::judge);
+    candidates.iter_mut().for_each(|candidate| candidate.judge(timing.median));
     mark_minor(&mut candidates, Verdict::Likely);
     mark_minor(&mut candidates, Verdict::Unconfirmed);
     let mut findings: Vec<_> = candidates.into_iter().map(|candidate| candidate.finding).collect();

@@ -20,6 +20,8 @@ pub(super) struct Pace {
     /// Its time over the usual time of its label group on its host.
     pub ratio: f64,
     pub slow: bool,
+    /// That of its [`Node`].
+    pub factor: Option<f64>,
     /// Its place in [`Timing::groups`].
     pub group: usize,
     /// The same number for all runs of one label group on one host.
@@ -110,9 +112,10 @@ impl Timing {
             seconds.iter().zip(&group_of).map(|(time, group)| time / usual[group]).collect();
         let factors = medians(host_of.iter().copied().zip(in_group.iter().copied()), RUNS_FOR_A_MEDIAN);
         let pace = |at: usize| {
-            let ratio = in_group[at] / factors.get(&host_of[at]).unwrap_or(&1.0);
+            let factor = factors.get(&host_of[at]).copied();
+            let ratio = in_group[at] / factor.unwrap_or(1.0);
             let slow = ratio > 1.0 + settings.slow;
-            Pace { ratio, slow, group: group_of[at], peers: peers_of[at], disturbed_by: Vec::new() }
+            Pace { ratio, slow, factor, group: group_of[at], peers: peers_of[at], disturbed_by: Vec::new() }
         };
         let paces: Vec<_> = (0..runs.len()).map(pace).collect();
 

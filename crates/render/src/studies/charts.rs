@@ -7,8 +7,11 @@ use hwtally_analysis::{
     ensemble::{Ensemble, Excess, Instance, PairedEvent, Point, SlowRun},
 };
 
-use super::phrases::{amount, group_name, label_list, percent, run_name};
-use crate::html::{Chart, Ink, Scale};
+use super::phrases::{group_name, label_list, percent, run_name};
+use crate::{
+    html::{Chart, Ink, Scale},
+    terminal::quantity,
+};
 
 const INKS: [Ink; 4] = [Ink::Blue, Ink::Green, Ink::Purple, Ink::Grey];
 /// Dots that fall in one cell of a grid this fine are drawn once.
@@ -65,7 +68,7 @@ pub fn excess(Excess { counter, points }: &Excess, slow: &[SlowRun]) -> Chart {
         if let Some(place) = point.slow {
             chart.dot((point.seconds, *count), Ink::Orange, &slow_tip(&slow[place]));
         } else if drawn.insert(cell) {
-            chart.dot((point.seconds, *count), Ink::Blue, &amount(*count, &counter.units));
+            chart.dot((point.seconds, *count), Ink::Blue, &quantity(*count, &counter.units));
         }
     }
     chart.key(Ink::Blue, "normal run");
@@ -85,8 +88,8 @@ pub fn pair(PairedEvent { counter, instance, instances }: &PairedEvent) -> Chart
         let tip = format!(
             "{}: good {}, slow {}",
             name(it),
-            amount(it.good, &counter.units),
-            amount(it.slow, &counter.units)
+            quantity(it.good, &counter.units),
+            quantity(it.slow, &counter.units)
         );
         chart.bar(x - 0.4..x, 0.0..it.good, Ink::Blue, &tip);
         chart.bar(x..x + 0.4, 0.0..it.slow, Ink::Orange, &tip);
@@ -101,7 +104,7 @@ pub fn sorted_sides(window: &Compared) -> Chart {
     for (seconds, (side, ink)) in window.sorted.iter().zip([("A", Ink::Blue), ("B", Ink::Orange)]) {
         chart.line(by_percentile(seconds).map(|(x, &y)| (x, y)), ink);
         for (x, &y) in by_percentile(seconds).step_by(1 + seconds.len() / GRID as usize) {
-            chart.dot((x, y), ink, &amount(y, "s"));
+            chart.dot((x, y), ink, &quantity(y, "s"));
         }
         chart.key(ink, side);
     }

@@ -4,8 +4,9 @@ use hwtally_analysis::compare::{Change, Compared, Comparison, Ratio, Verdict};
 
 use super::{
     Document, charts,
-    phrases::{amount, count_of, group_name, or_dash, percent, set_apart},
+    phrases::{count_of, group_name, or_dash, percent, set_apart},
 };
+use crate::terminal::quantity;
 
 impl Document {
     /// `a` and `b` name the two sides.
@@ -42,7 +43,8 @@ impl Document {
     }
 
     fn window(&mut self, window: &Compared) {
-        let Compared { name, labels, seconds, energy, values, counters, .. } = window;
+        let Compared { name, labels, seconds, slow_runs: [slow_a, slow_b], energy, values, counters, .. } =
+            window;
         let runs = count_of(seconds.runs_a, "run");
         self.heading(format!("{}: {runs} in A, {} in B", group_name(name, labels), seconds.runs_b));
         if seconds.verdict == Verdict::Missing {
@@ -54,6 +56,11 @@ impl Document {
             .chain(values.iter().map(|(name, ratio)| row(name, "", ratio)))
             .chain(counters.iter().map(|it| row(&it.counter.event, &it.counter.units, &it.ratio)));
         self.table(&["", ">mean of A", ">mean of B", ">B / A", ">95% interval", "verdict"], rows);
+        if slow_a + slow_b > 0 {
+            self.sentences(vec![format!(
+                "Runs more than 10% over their side's median: {slow_a} in A, {slow_b} in B."
+            )]);
+        }
         self.figure("Every run, fastest first", charts::sorted_sides(window));
     }
 }
@@ -67,8 +74,8 @@ fn row(name: &str, units: &str, ratio: &Ratio) -> Vec<String> {
     };
     vec![
         name.into(),
-        or_dash(ratio.a, |a| amount(a, units)),
-        or_dash(ratio.b, |b| amount(b, units)),
+        or_dash(ratio.a, |a| quantity(a, units)),
+        or_dash(ratio.b, |b| quantity(b, units)),
         or_dash(ratio.ratio, |ratio| format!("{ratio:.3}")),
         or_dash(ratio.low.zip(ratio.high), |(low, high)| format!("{low:.3} to {high:.3}")),
         finding.into_iter().chain(ratio.reason.as_deref()).collect::<Vec<_>>().join("; "),

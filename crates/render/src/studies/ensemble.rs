@@ -4,9 +4,10 @@ use hwtally_analysis::ensemble::{Ensemble, Finding, Instance, Pair, PairedEvent,
 
 use super::{
     Document, charts,
-    phrases::{amount, count_of, label_list, listed, or_dash, p_value, percent, run_name, times},
+    phrases::{count_of, label_list, listed, or_dash, p_value, percent, run_name, times},
     summary,
 };
+use crate::terminal::quantity;
 
 /// Neighbouring instances share a row while their rises are within this factor of each other.
 const ALIKE: f64 = 1.5;
@@ -16,7 +17,7 @@ impl Document {
         let (runs, hosts) = (count_of(ensemble.runs, "run"), count_of(ensemble.nodes.len(), "host"));
         let mut document = Document {
             title: ensemble.window.clone(),
-            subtitle: format!("{runs} on {hosts}, median {}", amount(ensemble.median_seconds, "s")),
+            subtitle: format!("{runs} on {hosts}, median {}", quantity(ensemble.median_seconds, "s")),
             simulated: ensemble.simulated,
             blocks: Vec::new(),
         };
@@ -50,6 +51,11 @@ impl Document {
         let titles =
             &["event", "verdict", ">r", ">tail", ">p", ">normal", ">slow", ">rise", ">slope", ">runs"];
         self.table(titles, ensemble.suspects.iter().map(suspect_row));
+        self.sentences(vec![
+            "r is the correlation with run time; tail is 1 if every slow run stands out from the normal ones."
+                .into(),
+            "p is the chance of luck, corrected for all counters tried; slope is run time per event.".into(),
+        ]);
         for excess in &ensemble.plots.excess {
             let caption = format!("{}: excess over its least count, against run time", excess.counter.event);
             self.figure(caption, charts::excess(excess, &ensemble.slow));
@@ -58,7 +64,7 @@ impl Document {
 
     fn pair(&mut self, Pair { good, slow, events }: &Pair) {
         self.heading(format!("A good and a slow run on {}", slow.host));
-        let line = |kind, run| format!("{kind} {}, {}", run_name(run), amount(run.seconds, "s"));
+        let line = |kind, run| format!("{kind} {}, {}", run_name(run), quantity(run.seconds, "s"));
         self.sentences(vec![line("Good:", good), line("Slow:", slow)]);
         self.table(
             &["event", "where", ">good, each", ">slow, each", ">rise"],
@@ -94,8 +100,8 @@ fn slow_run_row(SlowRun { run, scaled_seconds, over, disturbed_by }: &SlowRun) -
         run.host.clone(),
         run.id.to_string(),
         run.trial.to_string(),
-        amount(run.seconds, "s"),
-        amount(*scaled_seconds, "s"),
+        quantity(run.seconds, "s"),
+        quantity(*scaled_seconds, "s"),
         percent(*over),
         listed(disturbed_by.iter().map(String::as_str), 2),
         run.source.clone(),
@@ -120,11 +126,11 @@ fn verdict_words(verdict: Verdict) -> &'static str {
 
 fn slope(finding: &Finding) -> String {
     let per = if finding.counter.units.is_empty() { "event" } else { &finding.counter.units };
-    or_dash(finding.slope_ns, |ns| format!("{}/{per}", amount(ns * 1e-9, "s")))
+    or_dash(finding.slope_ns, |ns| format!("{} ns/{per}", quantity(ns, "")))
 }
 
 fn suspect_row(finding: &Finding) -> Vec<String> {
-    let count = |count| amount(count, &finding.counter.units);
+    let count = |count| quantity(count, &finding.counter.units);
     vec![
         finding.counter.event.clone(),
         verdict_words(finding.verdict).into(),
@@ -175,13 +181,19 @@ fn pair_rows(event: &PairedEvent) -> impl Iterator<Item = Vec<String>> {
             |count: fn(&Instance) -> f64| instances.iter().map(count).sum::<f64>() / instances.len() as f64;
         let (good, slow, units) = (each(|it| it.good), each(|it| it.slow), &event.counter.units);
         let place = place.unwrap_or_else(|| "node".into());
-        vec![event.counter.event.clone(), place, amount(good, units), amount(slow, units), times(good, slow)]
+        vec![
+            event.counter.event.clone(),
+            place,
+            quantity(good, units),
+            quantity(slow, units),
+            times(good, slow),
+        ]
     })
 }
 
 fn spread_row(name: String, Spread { runs, slow_runs, seconds }: &Spread) -> Vec<String> {
     let times =
         [Some(seconds.min), Some(seconds.median), Some(seconds.mean), Some(seconds.max), seconds.deviation];
-    let times = times.map(|time| or_dash(time, |time| amount(time, "s")));
+    let times = times.map(|time| or_dash(time, |time| quantity(time, "s")));
     [name, runs.to_string(), slow_runs.to_string()].into_iter().chain(times).collect()
 }

@@ -3,19 +3,6 @@
 use hwtally_analysis::ensemble::{Run, SetApart};
 use hwtally_model::Labels;
 
-/// Four significant digits and a prefix, as in `29.21 G` or `4.000 ms`.
-pub fn amount(value: f64, units: &str) -> String {
-    const PREFIXES: [&str; 10] = ["p", "n", "µ", "m", "", "k", "M", "G", "T", "P"];
-    let lowest = if units.is_empty() { 0 } else { -4 };
-    let highest = if units == "s" { 0 } else { 5 };
-    let step =
-        if value == 0.0 { 0 } else { ((value.abs().log10() / 3.0).floor() as i32).clamp(lowest, highest) };
-    let scaled = value / 1000f64.powi(step);
-    let whole = step == 0 && scaled.fract() == 0.0;
-    let decimals = if whole { 0 } else { (3.0 - scaled.abs().log10().floor()).clamp(0.0, 9.0) as usize };
-    format!("{scaled:.decimals$} {}{units}", PREFIXES[(step + 4) as usize]).trim_end().into()
-}
-
 pub fn or_dash<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map_or_else(|| "-".into(), show)
 }
@@ -69,26 +56,4 @@ pub fn run_name(run: &Run) -> String {
 
 pub fn set_apart(windows: &[SetApart]) -> Option<String> {
     (!windows.is_empty()).then(|| format!("Left out of all figures: {}.", SetApart::in_words(windows)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn amounts_keep_four_digits() {
-        let shown = [
-            (29.2137e9, ""),
-            (0.004, "s"),
-            (1234.56, "s"),
-            (0.0, "J"),
-            (12.0, ""),
-            (0.25, ""),
-            (-1500.0, ""),
-        ];
-        assert_eq!(
-            shown.map(|(value, units)| amount(value, units)),
-            ["29.21 G", "4.000 ms", "1235 s", "0 J", "12", "0.2500", "-1.500 k"]
-        );
-    }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use hwtally_analysis::ensemble::{Ensemble, Finding, Verdict};
 
-use super::phrases::{amount, count_of, listed, percent, set_apart};
+use super::phrases::{count_of, listed, percent, set_apart};
+use crate::terminal::quantity;
 
 /// The most names in one sentence of the summary.
 const NAMED: usize = 4;
@@ -71,8 +72,8 @@ fn evidence(finding: &Finding) -> String {
         Some((slow, normal)) => {
             format!(
                 "{} in slow runs against {} in the others (r = {r:.2})",
-                amount(slow, units),
-                amount(normal, units)
+                quantity(slow, units),
+                quantity(normal, units)
             )
         }
         None => format!("it {} as run time grows (r = {r:.2})", if r > 0.0 { "rises" } else { "falls" }),

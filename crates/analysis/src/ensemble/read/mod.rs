@@ -206,7 +206,7 @@ impl Reader<'_> {
                 Some(fitting) => columns.insert(fitting),
                 None => {
                     self.describe(totals.header());
-                    columns.insert(Columns::new(totals.header(), self.choice.socket, &mut self.table))
+                    columns.insert(Columns::new(&totals, self.choice.socket, &mut self.table))
                 }
             };
             self.table.push(std::mem::take(&mut runs[position]), columns.readings(&totals));
