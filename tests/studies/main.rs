@@ -8,3 +8,4 @@ mod logs;
 mod method;
 mod node;
 mod scipy;
+mod spark;
