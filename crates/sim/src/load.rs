@@ -114,6 +114,11 @@ impl Load {
         }
     }
 
+    /// Each socket is a degree cooler than the one before.
+    pub(crate) fn celsius_of(&self, socket: u32) -> u8 {
+        self.celsius.saturating_sub(socket as u8)
+    }
+
     pub(crate) fn is_power_limited(&self) -> bool {
         self.package_watts >= 150.0
     }

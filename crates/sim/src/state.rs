@@ -78,7 +78,7 @@ impl State {
         meter.follow(&load, spec, seats);
         for bank in banks {
             for (register, cell) in bank.design.registers.iter().zip(&mut bank.cells) {
-                let below_limit = TJ_MAX.saturating_sub(load.celsius) + bank.socket as u8;
+                let below_limit = TJ_MAX.saturating_sub(load.celsius_of(bank.socket));
                 let limited = u64::from(load.is_power_limited());
                 match register.role {
                     // The upper bit of each pair is the sticky copy of the lower.

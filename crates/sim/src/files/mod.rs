@@ -55,8 +55,7 @@ enum Each {
     OnlineCpu,
     NumaNode,
     Socket,
-    /// A socket that meters its DRAM.
-    DramZone,
+    IntelSocket,
     Function,
     WithMsrSafe,
     CpuWithMsrSafe,
@@ -69,11 +68,11 @@ impl Each {
         match self {
             Each::WithMsrSafe | Each::CpuWithMsrSafe if spec.msr_safe.is_none() => 0,
             Each::WithDevMem if spec.dev_mem == DevMem::Absent => 0,
-            Each::DramZone if spec.chip.is_amd() => 0,
+            Each::IntelSocket if spec.chip.is_amd() => 0,
             Each::Once | Each::WithMsrSafe | Each::WithDevMem => 1,
             Each::Cpu | Each::OnlineCpu | Each::CpuWithMsrSafe => board.seats.len(),
             Each::NumaNode => (spec.sockets * spec.clusters) as usize,
-            Each::Socket | Each::DramZone => spec.sockets as usize,
+            Each::Socket | Each::IntelSocket => spec.sockets as usize,
             Each::Function => board.functions.len(),
         }
     }

@@ -21,7 +21,7 @@ macro_rules! line {
 }
 
 #[rustfmt::skip]
-pub(super) const FILES: [(&str, &[File]); 10] = [
+pub(super) const FILES: [(&str, &[File]); 11] = [
     ("dev/", &[
         ("cpu/#/msr", OnlineCpu, Device(Special::Msr)),
         ("cpu/#/cpuid", OnlineCpu, Device(Special::Cpuid)),
@@ -85,13 +85,18 @@ pub(super) const FILES: [(&str, &[File]); 10] = [
         ("counters/port_xmit_data", Once, line!(|state, _| "{}", state.board.meter.delivered(Quantity::FabricSent, 0, 0) / 4)),
         ("counters/port_rcv_data", Once, line!(|state, _| "{}", state.board.meter.delivered(Quantity::FabricReceived, 0, 0) / 4)),
     ]),
+    ("sys/class/hwmon/hwmon", &[
+        ("#/name", IntelSocket, Line("coretemp")),
+        ("#/temp1_label", IntelSocket, line!(|_, socket| "Package id {socket}")),
+        ("#/temp1_input", IntelSocket, line!(|state, socket| "{}000", state.load.celsius_of(socket as u32))),
+    ]),
     ("sys/class/powercap/intel-rapl:", &[
         ("#/name", Socket, line!(|_, socket| "package-{socket}")),
         ("#/energy_uj", Socket, Private(|state, socket, out| energy(state, 0, Some(socket), out))),
         ("#/max_energy_range_uj", Socket, Composed(|state, _, out| energy(state, 0, None, out))),
-        ("#:0/name", DramZone, Line("dram")),
-        ("#:0/energy_uj", DramZone, Private(|state, socket, out| energy(state, 1, Some(socket), out))),
-        ("#:0/max_energy_range_uj", DramZone, Composed(|state, _, out| energy(state, 1, None, out))),
+        ("#:0/name", IntelSocket, Line("dram")),
+        ("#:0/energy_uj", IntelSocket, Private(|state, socket, out| energy(state, 1, Some(socket), out))),
+        ("#:0/max_energy_range_uj", IntelSocket, Composed(|state, _, out| energy(state, 1, None, out))),
     ]),
 ];
 
@@ -125,6 +130,8 @@ fn mcfg(state: &State, _: usize, out: &mut Vec<u8>) -> io::Result<()> {
         out.extend(segment_base(segment).to_le_bytes());
         out.extend([segment as u8, 0, 0x00, 0xFF, 0, 0, 0, 0]);
     }
+    // The checksum makes all bytes add up to 0.
+    out[9] = out.iter().fold(0, |sum: u8, byte| sum.wrapping_sub(*byte));
     Ok(())
 }
 
