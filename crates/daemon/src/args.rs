@@ -1,0 +1,129 @@
+//! The sampling flags, which are the same on `hwtallyd` and `hwtally run`.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Result, bail, ensure};
+use clap::ValueHint;
+use hwtally_events::{Profile, Request};
+use hwtally_hw::{Host, Machine};
+use hwtally_model::CpuList;
+use hwtally_sampler::{BackendChoice, Rotation, Settings};
+
+use crate::{
+    Plan,
+    config::{Config, Period},
+};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Sampling")]
+pub struct SamplingArgs {
+    /// Read settings from this TOML file; flags override it
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// A built-in profile or a profile file [default: default]
+    #[arg(long, value_name = "NAME|FILE")]
+    profile: Option<String>,
+    /// Count these events; with no --profile, only these (repeatable)
+    #[arg(short = 'e', long = "event", value_name = "EVENT[,EVENT]")]
+    events: Vec<String>,
+    /// Count the events that this metric needs (repeatable)
+    #[arg(long = "metric", value_name = "NAME")]
+    metrics: Vec<String>,
+    /// A folder of Intel's perfmon event files
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    event_files: Option<PathBuf>,
+    /// The time between samples [default: 1s]
+    #[arg(long, value_name = "DURATION")]
+    interval: Option<Period>,
+    /// Pin the sampler to this CPU [default: the last one allowed]
+    #[arg(long, value_name = "N")]
+    cpu: Option<u32>,
+    /// Neither read nor run on these CPUs, such as 0-3,8
+    #[arg(long, value_name = "LIST")]
+    exclude_cpus: Option<CpuList>,
+    /// How to reach the counters [default: auto]
+    #[arg(long, value_name = "auto|direct|perf")]
+    backend: Option<BackendChoice>,
+    /// Let events that do not fit the counters take turns; their totals are estimates
+    #[arg(long)]
+    rotate: bool,
+    /// Take counters that another program is using
+    #[arg(long)]
+    force: bool,
+    /// Sample the machine that the files under DIR describe
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    sysroot: Option<PathBuf>,
+    /// Sample a simulated node, such as skylake-sp
+    #[arg(long, value_name = "MODEL", conflicts_with = "sysroot")]
+    simulate: Option<String>,
+    /// Record into this directory
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    output: Option<PathBuf>,
+}
+
+impl SamplingArgs {
+    pub fn any_given(&self) -> bool {
+        format!("{self:?}") != format!("{:?}", SamplingArgs::default())
+    }
+
+    /// What the flags, and the config file that they name, ask for.
+    pub fn plan(&self) -> Result<Plan> {
+        let config = self.over(self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default());
+        config.plan(config.machine()?)
+    }
+
+    /// Flags that choose events, or the machine, replace the file's whole choice.
+    pub(crate) fn over(&self, mut config: Config) -> Config {
+        let flags = self.clone();
+        if flags.profile.is_some() || !flags.events.is_empty() || !flags.metrics.is_empty() {
+            (config.profile, config.events, config.metrics) = (flags.profile, flags.events, flags.metrics);
+        }
+        if flags.sysroot.is_some() || flags.simulate.is_some() {
+            (config.sysroot, config.simulate) = (flags.sysroot, flags.simulate);
+        }
+        config.event_files = flags.event_files.or(config.event_files);
+        config.interval = flags.interval.or(config.interval);
+        config.cpu = flags.cpu.or(config.cpu);
+        config.exclude_cpus = flags.exclude_cpus.or(config.exclude_cpus);
+        config.backend = flags.backend.or(config.backend);
+        config.output = flags.output.or(config.output);
+        config.rotate |= flags.rotate;
+        config.force |= flags.force;
+        config
+    }
+}
+
+impl Config {
+    pub fn machine(&self) -> Result<Arc<dyn Machine>> {
+        Ok(match (&self.sysroot, &self.simulate) {
+            (None, None) => Arc::new(Host::live()),
+            (Some(root), None) => {
+                ensure!(root.is_dir(), "the sysroot {} is not a directory", root.display());
+                Arc::new(Host::sysroot(root.canonicalize()?))
+            }
+            (None, Some(model)) => hwtally_sim::Node::named(model)?,
+            (Some(_), Some(_)) => bail!("the config sets both `sysroot` and `simulate`; keep one"),
+        })
+    }
+
+    pub fn plan(&self, machine: Arc<dyn Machine>) -> Result<Plan> {
+        let request = Request {
+            profile: self.profile.as_deref().map(Profile::load).transpose()?,
+            events: self.events.clone(),
+            metrics: self.metrics.clone(),
+            event_files: self.event_files.clone(),
+        };
+        let settings = Settings {
+            request,
+            backend: self.backend.unwrap_or_default(),
+            force: self.force,
+            rotation: if self.rotate { Rotation::OverTime } else { Rotation::Off },
+            excluded: self.exclude_cpus.clone().unwrap_or_default(),
+            state_dir: self.state_dir.clone(),
+            ..Settings::default()
+        };
+        let usual = Plan::on(machine);
+        let interval = self.interval.map_or(usual.interval, |period| period.0);
+        Ok(Plan { settings, interval, cpu: self.cpu, output: self.output.clone(), ..usual })
+    }
+}

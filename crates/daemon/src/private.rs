@@ -1,0 +1,86 @@
+//! A daemon inside the process that wants it.
+
+use std::{
+    fs::Permissions,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use hwtally_protocol::{Client, DEFAULT_TIMEOUT};
+use hwtally_store::Options;
+use nix::unistd::geteuid;
+use tempfile::TempDir;
+
+use crate::{
+    Plan,
+    engine::{Engine, Site},
+    paths::Trust,
+    policy::Policy,
+    writing::Storage,
+};
+
+/// Samples on threads of this process until it is stopped or dropped, and then restores the registers.
+/// Only its own user can reach it, and no rate limits that user's exact marks.
+pub struct PrivateDaemon {
+    engine: Engine,
+    scratch: TempDir,
+}
+
+/// A finished recording. A temporary one is removed on drop.
+pub struct Recorded {
+    path: PathBuf,
+    _scratch: TempDir,
+}
+
+impl PrivateDaemon {
+    /// Returns once the first sample is in the recording.
+    pub fn start(mut plan: Plan) -> Result<PrivateDaemon> {
+        let scratch =
+            tempfile::Builder::new().prefix("hwtally-").permissions(Permissions::from_mode(0o700)).tempdir();
+        let scratch = scratch.context("cannot make a temporary directory; set TMPDIR")?;
+        // Whoever may run a command through sudo has nothing to gain by redirecting it.
+        let sudo_user = std::env::var("SUDO_UID").ok().filter(|_| geteuid().is_root());
+        let trust = Trust { also: sudo_user.and_then(|uid| uid.parse().ok()) };
+        let lasting = plan.output.is_some();
+        let options = Options { compact: lasting, ..Options::default() };
+        let storage = Storage { options, sync_period: lasting.then_some(Storage::SYNC_PERIOD) };
+        let output = plan.output.take().unwrap_or_else(|| scratch.path().join("recording"));
+        let site = Site::claim(&scratch.path().join("socket"), &output, storage, trust)?;
+        plan.prepare_state_dir(trust)?;
+        Ok(PrivateDaemon { engine: Engine::start(plan, site, Policy::default())?, scratch })
+    }
+
+    pub fn socket(&self) -> &Path {
+        self.engine.socket()
+    }
+
+    pub fn connect(&self) -> Result<Client> {
+        Ok(Client::connect(self.socket(), DEFAULT_TIMEOUT)?)
+    }
+
+    pub fn recording(&self) -> &Path {
+        &self.engine.recording
+    }
+
+    /// Into how many sets the events were split to fit the counters.
+    pub fn event_sets(&self) -> usize {
+        self.engine.event_sets
+    }
+
+    /// Under `Rotation::OnRequest`, gives the counters to this set.
+    pub fn select_set(&self, set: usize) -> Result<()> {
+        self.engine.sampler.call(move |sampling| sampling.select_set(set)).wait()
+    }
+
+    pub fn stop(mut self) -> Result<Recorded> {
+        self.engine.stop()?;
+        Ok(Recorded { path: self.engine.recording.clone(), _scratch: self.scratch })
+    }
+}
+
+impl Recorded {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}

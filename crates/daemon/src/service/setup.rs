@@ -1,0 +1,79 @@
+//! From flags and the config file to checked settings.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use hwtally_hw::{Machine, identity};
+use hwtally_protocol::SYSTEM_SOCKET;
+use nix::unistd::Gid;
+
+use super::Arguments;
+use crate::{
+    Plan,
+    config::Config,
+    plan::is_system_user,
+    policy::{Policy, gid_of},
+    writing::Storage,
+};
+
+const SYSTEM_CONFIG: &str = "/etc/hwtally/hwtally.toml";
+const SYSTEM_OUTPUT: &str = "/var/lib/hwtally";
+
+pub struct Setup {
+    pub plan: Plan,
+    pub fixed: Fixed,
+    pub storage: Storage,
+    pub policy: Policy,
+}
+
+/// What a reload cannot change.
+#[derive(PartialEq)]
+pub struct Fixed {
+    pub socket: PathBuf,
+    pub output: PathBuf,
+    pub group: Option<Gid>,
+    state_dir: Option<PathBuf>,
+    sysroot: Option<PathBuf>,
+    simulate: Option<String>,
+}
+
+impl Setup {
+    /// A reload passes the machine that is in use.
+    pub fn read(arguments: &Arguments, machine: Option<Arc<dyn Machine>>) -> Result<Setup> {
+        let system_config = Some(Path::new(SYSTEM_CONFIG)).filter(|path| is_system_user() && path.exists());
+        let file = arguments.sampling.config.as_deref().or(system_config);
+        let config = arguments.sampling.over(file.map(Config::load).transpose()?.unwrap_or_default());
+        let mut plan = config.plan(machine.map_or_else(|| config.machine(), Ok)?)?;
+        plan.samples = arguments.samples;
+        plan.choose_cpu()?;
+
+        let output = config.output.clone().unwrap_or_else(|| SYSTEM_OUTPUT.into());
+        let serves_the_node = plan.is_live() && is_system_user();
+        let usual_socket = if serves_the_node { SYSTEM_SOCKET.into() } else { output.join("hwtally.sock") };
+        let socket = arguments.socket.clone().or(config.socket.clone()).unwrap_or(usual_socket);
+        let group = arguments.group.as_deref().or(config.group.as_deref()).map(gid_of).transpose()?;
+        let (storage, policy) = (config.storage(group), config.policy()?);
+        let Config { state_dir, sysroot, simulate, .. } = config;
+        Ok(Setup {
+            plan,
+            fixed: Fixed { socket, output, group, state_dir, sysroot, simulate },
+            storage,
+            policy,
+        })
+    }
+
+    /// Looks the events up without touching a register, and returns their number.
+    pub fn check_events(&self) -> Result<usize> {
+        let machine = &*self.plan.machine;
+        let kernel_events = hwtally_sampler::perf::kernel_events(machine);
+        let selection = hwtally_events::select(
+            &self.plan.settings.request,
+            &identity::identify(machine)?,
+            &kernel_events,
+        )?;
+        Ok(selection.events.len())
+    }
+}
