@@ -1,0 +1,92 @@
+//! `hwtally run`: one window for each run of a command.
+
+mod report;
+mod runner;
+mod summary;
+
+use std::{ffi::OsString, path::Path, process::ExitCode, time::Duration};
+
+use anyhow::Result;
+use hwtally_daemon::Plan;
+use hwtally_protocol::{Request, Start, limits};
+use hwtally_sampler::{Rotation, may_count_system_wide};
+use nix::unistd::Pid;
+
+use self::{report::ReportArgs, runner::Runner};
+use super::{DaemonArgs, Interrupts, launcher::Launcher, parse_label, warn};
+use crate::WrongCall;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The window's name [default: the command's]
+    #[arg(long)]
+    name: Option<String>,
+    /// Attach text to the window (repeatable)
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse_label)]
+    labels: Vec<(String, String)>,
+    /// Run the command this many times, and summarise the runs
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: u32,
+    /// First make this many runs that statistics leave out
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    warmup: u32,
+    /// Wait this long between runs
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    cooldown: Option<Duration>,
+    /// Where events do not fit the counters, repeat the runs for each set of them, so that counts are exact
+    #[arg(long, conflicts_with = "rotate")]
+    set_per_run: bool,
+    #[command(flatten)]
+    report: ReportArgs,
+    /// The command and its arguments
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    daemon: DaemonArgs,
+}
+
+impl Arguments {
+    pub fn run(self) -> Result<ExitCode> {
+        let start = self.start()?;
+        let destination = self.report.open()?;
+        let interrupts = Interrupts::watch()?;
+        let launcher = Launcher::new(&self.command, &interrupts)?;
+        let mut session = self.daemon.open(|plan| self.adjust(plan, launcher.thread_id))?;
+        if self.set_per_run && session.private.is_none() {
+            return Err(WrongCall(
+                "--set-per-run needs a private daemon: give sampling flags and no socket".into(),
+            )
+            .into());
+        }
+        let runs =
+            Runner { arguments: &self, session: &mut session, launcher: &launcher, interrupts: &interrupts }
+                .run_all(&start);
+        let finished = session.finish();
+        drop(interrupts);
+
+        let reported =
+            finished.and_then(|finished| self.report.write(destination, &finished.recording, &runs));
+        let troubles: Vec<_> = runs.trouble.iter().chain(reported.as_ref().err()).collect();
+        troubles.iter().for_each(warn);
+        // The command's own failure matters more to the caller than ours.
+        Ok(if runs.status == 0 && !troubles.is_empty() { ExitCode::FAILURE } else { runs.status.into() })
+    }
+
+    fn start(&self) -> Result<Start, WrongCall> {
+        let program = self.command.first().and_then(|program| Path::new(program).file_name());
+        let program = program.map_or("run".into(), |name| name.to_string_lossy());
+        let name = self.name.as_deref().unwrap_or(&program[..program.floor_char_boundary(limits::NAME)]);
+        let start = Start { labels: self.labels.iter().cloned().collect(), hold: true, ..Start::named(name) };
+        Request::Start(start.clone()).to_line().map_err(|refusal| WrongCall(refusal.error))?;
+        Ok(start)
+    }
+
+    fn adjust(&self, plan: &mut Plan, launcher: Pid) {
+        if self.set_per_run {
+            plan.settings.rotation = Rotation::OnRequest;
+        }
+        if may_count_system_wide(&*plan.machine).is_err() {
+            plan.settings.child = Some(launcher.as_raw());
+        }
+    }
+}

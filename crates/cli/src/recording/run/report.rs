@@ -1,0 +1,82 @@
+//! What `hwtally run` prints at the end.
+
+use std::{
+    fs::File,
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use hwtally_analysis::{By, Report, Selector};
+use hwtally_store::Recording;
+use serde::Serialize;
+
+use super::{runner::Runs, summary::Summary};
+
+#[derive(clap::Args)]
+pub struct ReportArgs {
+    /// Group the report of a single run by node, socket, core or instance
+    #[arg(long, value_name = "LEVEL", default_value = "socket")]
+    by: By,
+    /// Give the report as JSON
+    #[arg(long)]
+    json: bool,
+    /// Write the report to this file instead of stderr
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+}
+
+impl ReportArgs {
+    /// Done before the runs, so that a bad path wastes none.
+    pub fn open(&self) -> Result<Box<dyn Write>> {
+        Ok(match &self.report {
+            Some(path) => {
+                Box::new(File::create(path).with_context(|| format!("cannot create {}", path.display()))?)
+            }
+            None => Box::new(io::stderr()),
+        })
+    }
+
+    pub fn write(&self, destination: Box<dyn Write>, recording: &Path, runs: &Runs) -> Result<()> {
+        let Some(last) = runs.windows.last() else { return Ok(()) };
+        let mut recording = Recording::open(recording)?;
+        if let Some(tsc) = runs.interpolated_end {
+            await_sample_after(&mut recording, tsc)?;
+        }
+        let mut out = BufWriter::new(destination);
+        let written = if runs.planned == 1 {
+            let report = Report::new(&recording, &Selector::Window(last.to_string()), self.by)?;
+            if self.json {
+                write_json(&mut out, &report)
+            } else {
+                hwtally_render::terminal::write_report(&mut out, &report)
+            }
+        } else {
+            let summary = Summary::of(&recording, runs)?;
+            if self.json { write_json(&mut out, &summary) } else { summary.write(&mut out) }
+        };
+        match written.and_then(|()| out.flush()) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written.context("cannot write the report"),
+        }
+    }
+}
+
+fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}
+
+/// An edge can be interpolated only between two samples. After three seconds the report says that it is partial.
+fn await_sample_after(recording: &mut Recording, tsc: u64) -> Result<()> {
+    for _ in 0..60 {
+        if recording.span().is_some_and(|span| span.last_tsc >= tsc) {
+            break;
+        }
+        thread::sleep(Duration::from_millis(50));
+        recording.refresh()?;
+    }
+    Ok(())
+}

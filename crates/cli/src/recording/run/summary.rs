@@ -1,0 +1,198 @@
+//! How repeated runs vary.
+
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use hwtally_analysis::{By, Metrics, Totals, each_window, groups, stats};
+use hwtally_model::{Header, Kind, Quality, Unit, Window, printable};
+use hwtally_render::terminal::{grouped, quantity};
+use hwtally_store::Recording;
+use serde::Serialize;
+
+use super::runner::Runs;
+
+#[derive(Serialize)]
+pub struct Summary {
+    host: String,
+    simulated: bool,
+    name: String,
+    planned: u64,
+    /// The ids of the windows that the figures are of.
+    runs: Vec<u64>,
+    failed: Vec<u64>,
+    warmups: Vec<u64>,
+    seconds: Row,
+    metrics: Vec<Row>,
+    counters: Vec<Row>,
+    notes: Vec<String>,
+}
+
+/// One figure of the whole node, over the runs.
+#[derive(Default, Serialize)]
+struct Row {
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unit: Option<Unit>,
+    units: String,
+    /// In how many it was measured.
+    runs: usize,
+    #[serde(flatten)]
+    spread: Option<stats::Summary>,
+    quality: Quality,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    #[serde(skip)]
+    values: Vec<f64>,
+    #[serde(skip)]
+    why_missing: Option<String>,
+}
+
+impl Row {
+    fn among<'a>(rows: &'a mut Vec<Row>, name: &str, unit: Option<Unit>, units: &str) -> &'a mut Row {
+        let at =
+            rows.iter().position(|row| (row.name.as_str(), row.unit) == (name, unit)).unwrap_or_else(|| {
+                rows.push(Row { name: name.to_owned(), unit, units: units.to_owned(), ..Row::default() });
+                rows.len() - 1
+            });
+        &mut rows[at]
+    }
+
+    fn add(&mut self, value: Option<f64>, quality: Quality, reason: Option<String>) {
+        self.values.extend(value);
+        match value {
+            None => self.why_missing = reason,
+            Some(_) if quality > self.quality => (self.quality, self.reason) = (quality, reason),
+            Some(_) => {}
+        }
+    }
+
+    fn conclude(&mut self, expected: usize) {
+        (self.runs, self.spread) = (self.values.len(), stats::Summary::of(&self.values));
+        if self.runs < expected.max(1) {
+            self.quality = if self.runs == 0 { Quality::Invalid } else { Quality::Partial };
+            self.reason = self.why_missing.take().or(Some("not measured in every run".to_owned()));
+        }
+    }
+
+    /// The name, median, least, most and relative deviation.
+    fn cells(&self) -> Option<[String; 5]> {
+        let stats::Summary { median, min, max, mean, deviation } = *self.spread.as_ref()?;
+        let is_count = self.unit.is_some() && self.units.is_empty();
+        let show =
+            |value: f64| if is_count { grouped(value.round() as u128) } else { quantity(value, &self.units) };
+        let mark = ["", " ~", " *", ""][self.quality as usize];
+        let deviation =
+            deviation.filter(|_| mean > 0.0).map(|deviation| format!("{:.1}%", 100.0 * deviation / mean));
+        let name = format!("{}{mark}", printable(&self.name));
+        Some([name, show(median), show(min), show(max), deviation.unwrap_or_default()])
+    }
+}
+
+impl Summary {
+    pub fn of(recording: &Recording, runs: &Runs) -> Result<Summary> {
+        let mut windows = recording.windows()?;
+        windows.retain(|window| runs.windows.binary_search(&window.id).is_ok());
+        let name = windows.first().context("the runs have expired from the recording")?.name.clone();
+        let mut set_apart =
+            |label| windows.extract_if(.., |it| it.labels.contains_key(label)).map(|it| it.id).collect();
+        let (warmups, failed) = (set_apart(Window::WARMUP), set_apart(Window::FAILED));
+        let header = recording.header();
+        let mut summary = Summary {
+            host: header.host.clone(),
+            simulated: header.simulated.is_some(),
+            name,
+            planned: runs.planned,
+            runs: windows.iter().map(|window| window.id).collect(),
+            failed,
+            warmups,
+            seconds: Row { name: "time".to_owned(), units: "s".to_owned(), ..Row::default() },
+            metrics: Vec::new(),
+            counters: Vec::new(),
+            notes: header.notes.clone(),
+        };
+        let mut planned: Option<(Arc<Header>, Metrics)> = None;
+        each_window(recording, &windows, |_, totals| {
+            planned.take_if(|(header, _)| !Arc::ptr_eq(header, totals.header()));
+            let (_, metrics) = planned
+                .get_or_insert_with(|| (totals.header().clone(), Metrics::new(totals.header(), By::Node)));
+            summary.add(&totals, metrics);
+            anyhow::Ok(())
+        })?;
+        summary.seconds.conclude(windows.len());
+        // With one set for each run, an event is due only in the runs of its set.
+        for row in summary.metrics.iter_mut().chain(&mut summary.counters) {
+            row.conclude(windows.len() / runs.event_sets);
+        }
+        Ok(summary)
+    }
+
+    fn add(&mut self, totals: &Totals, metrics: &Metrics) {
+        self.seconds.add(Some(totals.seconds()), Quality::Ok, None);
+        for metric in metrics.evaluate(totals) {
+            Row::among(&mut self.metrics, &metric.name, None, &metric.units).add(
+                metric.value,
+                metric.quality,
+                metric.reason,
+            );
+        }
+        for group in groups(totals.header(), By::Node).iter().filter(|group| group.kind != Kind::Bits) {
+            let figure = totals.figure(&group.members);
+            let row = Row::among(&mut self.counters, &group.event, Some(group.unit), &group.units);
+            row.add(figure.value, figure.quality, totals.reason(&group.members));
+        }
+    }
+
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.write_heading(out)?;
+        let rows = || [&self.seconds].into_iter().chain(&self.metrics).chain(&self.counters);
+        let titles = ["", "median", "least", "most", "deviation"].map(String::from);
+        let table: Vec<[String; 5]> = [titles].into_iter().chain(rows().filter_map(Row::cells)).collect();
+        if table.len() == 1 {
+            return Ok(());
+        }
+        let [first, widths @ ..] =
+            [0, 1, 2, 3, 4].map(|at| table.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+        writeln!(out)?;
+        for [name, figures @ ..] in &table {
+            let figures: String =
+                figures.iter().zip(widths).map(|(text, width)| format!("  {text:>width$}")).collect();
+            writeln!(out, "  {name:first$}{}", figures.trim_end())?;
+        }
+
+        let mut doubtful: Vec<&Row> = rows().filter(|row| row.reason.is_some()).collect();
+        doubtful.sort_by_key(|row| (row.quality, &row.reason));
+        let explanations =
+            doubtful.chunk_by(|a, b| (a.quality, &a.reason) == (b.quality, &b.reason)).map(|alike| {
+                let names: Vec<&str> = alike.iter().map(|row| row.name.as_str()).collect();
+                let verdict = ["", "~ Estimated", "* Partial", "- Not measured"][alike[0].quality as usize];
+                format!("{verdict}: {}: {}", names.join(", "), alike[0].reason.as_deref().unwrap_or_default())
+            });
+        let notes: Vec<String> =
+            self.notes.iter().map(|note| format!("- {note}")).chain(explanations).collect();
+        if !notes.is_empty() {
+            writeln!(out, "\nNotes")?;
+        }
+        notes.iter().try_for_each(|note| writeln!(out, "  {}", printable(note)))
+    }
+
+    fn write_heading(&self, out: &mut dyn Write) -> io::Result<()> {
+        let simulated = if self.simulated { " (simulated)" } else { "" };
+        let (name, host, good) = (printable(&self.name), printable(&self.host), self.runs.len());
+        let runs = if good as u64 == self.planned {
+            good.to_string()
+        } else {
+            format!("{good} of {}", self.planned)
+        };
+        write!(out, "{name} on {host}{simulated}: {runs} runs")?;
+        if !self.warmups.is_empty() {
+            write!(out, ", after {} to warm up", self.warmups.len())?;
+        }
+        if !self.failed.is_empty() {
+            write!(out, "; {} failed, left out", self.failed.len())?;
+        }
+        writeln!(out)
+    }
+}

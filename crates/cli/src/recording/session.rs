@@ -1,0 +1,79 @@
+//! Finds a daemon to mark windows in, or starts a private one.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use hwtally_daemon::{Plan, PrivateDaemon, Recorded, SamplingArgs};
+use hwtally_protocol::{Client, DEFAULT_TIMEOUT, SYSTEM_SOCKET};
+
+use super::{Socket, warn};
+
+#[derive(clap::Args)]
+pub struct DaemonArgs {
+    #[command(flatten)]
+    socket: Socket,
+    #[command(flatten)]
+    pub sampling: SamplingArgs,
+}
+
+impl DaemonArgs {
+    /// Uses the daemon that is named; else the system's, if no sampling flag is given; else a private one,
+    /// whose plan `adjust` may change.
+    pub fn open(&self, adjust: impl FnOnce(&mut Plan)) -> Result<Session> {
+        if let Some(socket) = self.socket.named() {
+            if self.sampling.any_given() {
+                let socket = socket.display();
+                warn(format_args!(
+                    "the daemon at {socket} samples by its own config, so the sampling flags do nothing"
+                ));
+            }
+            return Session::join(&socket);
+        }
+        if !self.sampling.any_given()
+            && let Ok(session) = Session::join(Path::new(SYSTEM_SOCKET))
+        {
+            return Ok(session);
+        }
+        let mut plan = self.sampling.plan()?;
+        adjust(&mut plan);
+        Session::private(plan)
+    }
+}
+
+/// A connection to a daemon, and that daemon itself if it is private.
+pub struct Session {
+    pub client: Client,
+    pub private: Option<PrivateDaemon>,
+    recording: PathBuf,
+}
+
+/// A recording that holds all that a session marked. A temporary one is removed on drop.
+pub struct Finished {
+    pub recording: PathBuf,
+    _private: Option<Recorded>,
+}
+
+impl Session {
+    pub fn private(plan: Plan) -> Result<Session> {
+        let daemon = PrivateDaemon::start(plan)?;
+        Ok(Session {
+            client: daemon.connect()?,
+            recording: daemon.recording().to_owned(),
+            private: Some(daemon),
+        })
+    }
+
+    fn join(socket: &Path) -> Result<Session> {
+        let mut client = Client::connect(socket, DEFAULT_TIMEOUT)?;
+        Ok(Session { recording: client.status()?.recording, client, private: None })
+    }
+
+    /// Stops a private daemon, which restores the registers.
+    pub fn finish(self) -> Result<Finished> {
+        drop(self.client);
+        Ok(Finished {
+            recording: self.recording,
+            _private: self.private.map(PrivateDaemon::stop).transpose()?,
+        })
+    }
+}
