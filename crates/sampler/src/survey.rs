@@ -1,11 +1,16 @@
 //! What a [`crate::Sampler`] would do here, found out without writing a register.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use hwtally_hw::Machine;
-use hwtally_model::{Backend, Unit};
+use hwtally_model::{Backend, Flag, Unit};
 
-use crate::{Error, Rotation, Settings, assignment::Assignment, direct, open, perf, sets::Sets};
+use crate::{
+    Error, Rotation, Settings, assignment::Assignment, direct, open, perf, sets::Sets, source::Readings,
+};
 
 #[derive(Clone, Debug)]
 pub struct EventOutcome {
@@ -47,13 +52,7 @@ pub struct Survey {
 
 /// Unlike `Sampler::open`, it reports what cannot be counted and goes on.
 pub fn survey(machine: Arc<dyn Machine>, settings: &Settings) -> Result<Survey, Error> {
-    // Starting a perf event would rewrite the registers of a daemon that is counting directly.
-    let mut assignment = Assignment::make(
-        open::node(machine, settings)?,
-        settings,
-        &direct::Barred::new(),
-        perf::open_stopped,
-    )?;
+    let mut assignment = assign(machine, settings)?;
     let events =
         assignment.selection.events.iter().zip(&assignment.outcomes).map(|(wanted, outcome)| EventOutcome {
             unit: wanted.event.unit,
@@ -78,4 +77,37 @@ pub fn survey(machine: Arc<dyn Machine>, settings: &Settings) -> Result<Survey, 
     survey.allowlist =
         direct::allowlist(&assignment.node, assignment.probe.iter_mut().flatten().next(), &events);
     Ok(survey)
+}
+
+fn assign(machine: Arc<dyn Machine>, settings: &Settings) -> Result<Assignment, Error> {
+    // Starting a perf event would rewrite the registers of a daemon that is counting directly.
+    Assignment::make(open::node(machine, settings)?, settings, &direct::Barred::new(), perf::open_stopped)
+}
+
+impl Survey {
+    /// How many series perf and the files give, and the least time that a tick's read of them takes.
+    /// Perf's are among them only if it may `start` its events for that moment.
+    pub fn time_other_sources(
+        machine: Arc<dyn Machine>,
+        settings: &Settings,
+        start: bool,
+    ) -> Result<(usize, Duration), Error> {
+        const PASSES: usize = 9;
+        let (mut series, mut time) = (0, Duration::ZERO);
+        for (mut source, _) in assign(machine, settings)?.opened {
+            if start {
+                source.resume();
+            }
+            let columns = source.columns().len();
+            let (mut raw, mut flags) = (vec![0; columns], vec![Flag::OK; columns]);
+            let mut pass = || {
+                let began = Instant::now();
+                source.read(Readings { raw: &mut raw, flags: &mut flags, exact: false });
+                began.elapsed()
+            };
+            time += (0..PASSES).map(|_| pass()).min().unwrap_or_default();
+            series += flags.iter().filter(|&&flag| flag != Flag::PAUSED).count();
+        }
+        Ok((series, time))
+    }
 }

@@ -53,7 +53,7 @@ impl Source for Counters {
     fn hotplug(&mut self, node: &Node, online: &CpuList) {
         let Some(perf) = node.machine.perf() else { return };
         for station in &mut self.stations {
-            station.move_to(perf, station.site.target(node, online));
+            station.hotplug(perf, node, online);
         }
     }
 

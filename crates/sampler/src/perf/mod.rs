@@ -20,6 +20,7 @@ use hwtally_hw::{
     perf::{Attributes, Target},
     topology,
 };
+use hwtally_model::{Backend, Series, Unit};
 pub use named::kernel_events;
 
 use self::{process::Sight, recipe::Encoder};
@@ -60,6 +61,15 @@ fn open_as(node: &Node, child: Option<i32>, events: &[Event], paused: bool) -> O
     refused.sort();
     let accounts = child.and_then(|pid| files::accounts(node, pid, events, &mut refused));
     Opened { source: Joined::of(opened.source.into_iter().chain(accounts)), refused }
+}
+
+/// What readers must know if any of these series stands in for an event that perf may not count.
+pub fn note_on_accounts<'a>(series: impl Iterator<Item = &'a Series>) -> Option<String> {
+    let stand_ins = series.filter(|series| (series.unit, series.backend) == (Unit::Software, Backend::Files));
+    let names = stand_ins.map(|series| series.event.as_str()).collect::<Vec<_>>().join(", ");
+    (!names.is_empty()).then(|| {
+        format!("{names}: from getrusage and procfs, not perf, so without descendants that nobody waited for")
+    })
 }
 
 /// The error gives the cause and the fix.

@@ -122,17 +122,17 @@ fn boxes(node: &Node, family: &Family, unit: Unit) -> Vec<Instance> {
             });
         }
     }
-    for found in by_socket.values_mut() {
-        let has_parts = found.iter().any(|instance| matches!(instance.site, Site::Box { part: 1.., .. }));
-        let is_single = found.len() == 1
-            && matches!(unit, Unit::Pcu | Unit::Ubox | Unit::Rapl | Unit::Package | Unit::Df);
-        for (ordinal, instance) in (0..).zip(found) {
-            let number = instance.index.filter(|_| !has_parts).unwrap_or(ordinal);
-            instance.index = (!is_single).then_some(number);
-        }
-    }
+    let find = node.model.and_then(|model| Layout::of(model).boxes(unit)).map(|boxes| &boxes.find);
+    let may_be_lone = matches!(unit, Unit::Pcu | Unit::Ubox | Unit::Rapl | Unit::Package | Unit::Df)
+        && !matches!(find, Some(Find::Discovery(_)));
     for (&socket, found) in &mut by_socket {
-        found.extend(hidden(node, family, unit).map(|index| Instance {
+        let has_parts = found.iter().any(|instance| matches!(instance.site, Site::Box { part: 1.., .. }));
+        let is_lone = may_be_lone && found.len() == 1;
+        for (ordinal, instance) in (0..).zip(found.iter_mut()) {
+            let number = instance.index.filter(|_| !has_parts).unwrap_or(ordinal);
+            instance.index = (!is_lone).then_some(number);
+        }
+        found.extend(hidden(family, find).map(|index| Instance {
             site: Site::Socket(socket),
             target: None,
             kind: 0,
@@ -146,8 +146,8 @@ fn boxes(node: &Node, family: &Family, unit: Unit) -> Vec<Instance> {
 }
 
 /// The boxes that every processor of this model has, and the kernel does not list.
-fn hidden<'a>(node: &Node, family: &'a Family, unit: Unit) -> impl Iterator<Item = u32> + 'a {
-    let expected = match node.model.and_then(|model| Layout::of(model).boxes(unit)).map(|boxes| &boxes.find) {
+fn hidden(family: &Family, find: Option<&Find>) -> impl Iterator<Item = u32> {
+    let expected = match find {
         Some(Find::Pci { functions, all: true }) if family.is_whole => functions.len() as u32,
         _ => 0,
     };

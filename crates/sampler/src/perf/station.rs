@@ -6,7 +6,7 @@
 use std::io;
 
 use hwtally_hw::perf::{Attributes, Perf, Target};
-use hwtally_model::Flag;
+use hwtally_model::{CpuList, Flag};
 use nix::errno::Errno;
 
 use super::{
@@ -15,7 +15,7 @@ use super::{
     refusal,
     site::Site,
 };
-use crate::source::Readings;
+use crate::source::{Node, Readings};
 
 pub struct Member {
     /// Its event's position among those offered.
@@ -41,8 +41,8 @@ impl Failure {
 }
 
 pub struct Station {
-    pub site: Site,
-    pub target: Option<Target>,
+    site: Site,
+    target: Option<Target>,
     pub members: Vec<Member>,
     groups: Vec<Group>,
     /// Whether groups count once they are open.
@@ -191,14 +191,18 @@ impl Station {
     }
 
     /// Follows the site to another CPU, or to none.
-    pub fn move_to(&mut self, perf: &dyn Perf, target: Option<Target>) {
-        if target != self.target {
-            let was_offline = std::mem::replace(&mut self.target, target).is_none();
-            (self.groups, self.settled, self.absence) = (Vec::new(), false, Flag::OFFLINE);
-            // Otherwise the next read opens them, and flags the counts that were lost.
-            if was_offline {
-                self.open(perf);
-            }
+    pub fn hotplug(&mut self, perf: &dyn Perf, node: &Node, online: &CpuList) {
+        if matches!(self.target, Some(Target::Cpu(cpu)) if online.contains(cpu)) {
+            return;
+        }
+        let target = self.site.target(node, online);
+        match (std::mem::replace(&mut self.target, target), target, &self.site) {
+            (None, ..) => drop(self.open(perf)),
+            (_, _, Site::Process(_)) => {}
+            // The kernel has moved these itself.
+            (_, Some(_), Site::Box { .. }) => {}
+            // The next read opens them, and flags the counts that were lost.
+            _ => (self.groups, self.settled, self.absence) = (Vec::new(), false, Flag::OFFLINE),
         }
     }
 

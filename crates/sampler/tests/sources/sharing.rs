@@ -124,14 +124,28 @@ fn an_offline_cpu_is_a_gap_for_it_and_its_boxes_move_on() {
     let node = node(sim.clone());
     let mut rig = Rig::perf(&node, &format!("{INSTRUCTIONS},{READS}"));
     set_online(&mut rig, &sim, &node, 0, false);
-    rig.read_after(1, &sim);
-    assert_eq!(rig.flags_of(READS), [[Flag::OFFLINE; 6], [Flag::OK; 6]].concat());
     assert_eq!(second(&mut rig, &sim, Quantity::DramReads), rig.sum(READS));
+    assert!(all(&rig, READS, Flag::OK));
     assert_eq!(rig.flags_of(INSTRUCTIONS)[..2], [Flag::OFFLINE, Flag::OK]);
 
     set_online(&mut rig, &sim, &node, 0, true);
     rig.read();
     assert_eq!(second(&mut rig, &sim, Quantity::Instructions), rig.sum(INSTRUCTIONS));
+    rig.assert_exact();
+}
+
+#[test]
+fn the_boxes_of_a_socket_with_no_cpu_are_a_gap_until_one_returns() {
+    let sim = skylake();
+    let node = node(sim.clone());
+    let mut rig = Rig::perf(&node, READS);
+    for cpu in node.topology.cpus_of(1) {
+        set_online(&mut rig, &sim, &node, cpu.id, false);
+    }
+    rig.read_after(1, &sim);
+    assert_eq!(rig.flags, [[Flag::OK; 6], [Flag::OFFLINE; 6]].concat());
+    set_online(&mut rig, &sim, &node, 7, true);
+    assert_eq!(second(&mut rig, &sim, Quantity::DramReads), rig.sum(READS));
     rig.assert_exact();
 }
 
