@@ -1,0 +1,102 @@
+//! Nodes of other shapes, and with less access.
+
+use hwtally_analysis::By;
+use hwtally_model::Quality;
+use hwtally_sampler::{BackendChoice, Settings, survey};
+use hwtally_sim::{Chip, DevMem, Load, Node, Numbering, Quantity, Spec};
+
+use crate::{
+    on_every_model,
+    session::{BACK_ENDS, MINUTE, assert_metric, counts, delivered, events, metric, profile, record, small},
+    units::witnesses,
+};
+
+#[track_caller]
+pub fn assert_each_instance(spec: Spec, backend: BackendChoice) {
+    let (node, witnesses) = (Node::new(spec.clone()), witnesses(spec.chip));
+    let names: Vec<_> = witnesses.iter().map(|(event, _)| *event).collect();
+    let report = record(&node, &events(&names, backend), &[(Load::stream(), MINUTE)]).report(By::Instance);
+    for (event, quantity) in witnesses {
+        assert_eq!(counts(&report, event), delivered(&node, quantity), "{event} on {backend} in {spec:?}");
+    }
+}
+
+fn any_shape_is_discovered(chip: Chip) {
+    let shapes = [
+        Spec { sockets: 1, smt: false, ..small(chip) },
+        Spec { sockets: 4, reversed_buses: true, numbering: Numbering::Interleaved, ..small(chip) },
+        Spec { clusters: 2, segment_per_socket: true, numbering: Numbering::SiblingsAdjacent, ..small(chip) },
+    ];
+    for spec in shapes {
+        BACK_ENDS.into_iter().for_each(|backend| assert_each_instance(spec.clone(), backend));
+    }
+}
+on_every_model!(any_shape_is_discovered);
+
+fn what_the_kernel_refuses_is_counted_another_way(chip: Chip) {
+    assert_each_instance(Spec { dev_mem: DevMem::Strict, ..small(chip) }, BackendChoice::Direct);
+    assert_each_instance(Spec { dev_mem: DevMem::Absent, ..small(chip) }, BackendChoice::Auto);
+    assert_each_instance(Spec { lockdown: true, ..small(chip) }, BackendChoice::Auto);
+    assert_each_instance(Spec { nmi_watchdog: true, ..small(chip) }, BackendChoice::Auto);
+}
+on_every_model!(what_the_kernel_refuses_is_counted_another_way);
+
+/// The allowlist that the survey asks for is enough, and a sample's MSRs then take one call.
+fn msr_safe_serves_a_user_without_root(chip: Chip) {
+    let (event, quantity) = witnesses(chip)[1];
+    let settings = events(&[event, "PKG_ENERGY"], BackendChoice::Direct);
+    let needed = survey(Node::new(small(chip)), &settings).unwrap().allowlist;
+    let allowlist = needed.iter().map(|(msr, mask)| format!("{msr:#x} {mask:#x}\n")).collect();
+    let spec = Spec { root: false, msr_safe: Some(allowlist), ..small(chip) };
+    let calls = [1, 11].map(|samples| {
+        let node = Node::new(spec.clone());
+        let report =
+            record(&node, &settings, &vec![(Load::stream(), MINUTE / 60); samples]).report(By::Instance);
+        assert_eq!(counts(&report, event), delivered(&node, quantity));
+        node.accesses().system_calls
+    });
+    // The others read which CPUs are online, and re-read the controls.
+    assert!(calls[1] - calls[0] <= 10 * 3, "{calls:?}");
+}
+on_every_model!(msr_safe_serves_a_user_without_root);
+
+fn read_bandwidth(spec: Spec) -> (f64, hwtally_analysis::Report) {
+    let node = Node::new(spec);
+    let report = record(&node, &profile("default", BackendChoice::Direct), &[(Load::stream(), MINUTE)])
+        .report(By::Node);
+    (64.0 * node.total(Quantity::DramReads) as f64 / 60.0, report)
+}
+
+fn chips_with_channels() -> impl Iterator<Item = Chip> {
+    Chip::all().filter(|chip| !matches!(chip, Chip::Unknown | Chip::Zen2 | Chip::Zen3))
+}
+
+#[test]
+fn a_garbage_channel_never_enters_a_total() {
+    for chip in chips_with_channels() {
+        let (delivered, report) = read_bandwidth(Spec { garbage_channels: vec![(1, 2)], ..small(chip) });
+        let row = metric(&report, "dram_read_bandwidth");
+        assert!(row.value.is_some_and(|value| (value / delivered - 1.0).abs() < 1e-9), "{chip:?}: {row:?}");
+    }
+}
+
+#[test]
+fn a_hidden_channel_is_mentioned() {
+    for chip in chips_with_channels().filter(|chip| !chip.is_amd()) {
+        let (_, report) = read_bandwidth(Spec { hidden_channels: vec![(1, 2)], ..small(chip) });
+        let is_marked = metric(&report, "dram_read_bandwidth").quality == Quality::Partial;
+        let is_noted = report.notes.iter().any(|note| note.contains("imc") && note.contains("socket 1"));
+        assert!(is_marked || is_noted, "{chip:?}: {:#?}", report.notes);
+    }
+}
+
+#[test]
+fn eight_sockets_and_1024_cpus() {
+    let node = Node::new(Spec::named("eight-sockets").unwrap());
+    let recorded = record(&node, &Settings::default(), &[(Load::stream(), MINUTE)]);
+    let instructions = counts(&recorded.report(By::Instance), "INST_RETIRED.ANY");
+    assert_eq!((instructions.len(), instructions), (1024, delivered(&node, Quantity::Instructions)));
+    let report = recorded.report(By::Node);
+    assert_metric(&report, "dram_read_bandwidth", 64.0 * node.total(Quantity::DramReads) as f64 / 60.0);
+    assert_metric(&report, "package_energy", node.joules().0);
+}
