@@ -38,9 +38,7 @@ impl Sampler {
         };
         let mut barred = Barred::new();
         loop {
-            let mut assignment = Assignment::make(node.clone(), settings, &barred, |node, events| {
-                perf::open(node, settings.child, events)
-            })?;
+            let mut assignment = Assignment::make(node.clone(), settings, &barred, open_perf)?;
             node.machine.tsc()?;
             assignment.check(settings.backend)?;
             let sets = Sets::of(&assignment, settings.rotation)?;
