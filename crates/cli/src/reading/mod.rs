@@ -38,7 +38,7 @@ impl Command {
 }
 
 /// Prints `result` as JSON, or else as `write_text` has it.
-fn print<T: serde::Serialize>(
+pub(crate) fn print<T: serde::Serialize>(
     result: &T,
     json: bool,
     write_text: impl FnOnce(&mut dyn Write, &T) -> io::Result<()>,

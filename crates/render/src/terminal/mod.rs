@@ -12,7 +12,7 @@ pub use number::{grouped, quantity};
 pub use report::write_report;
 
 /// Writes `rows` in columns, of which `is_text` are aligned left and the others right.
-fn write_table(
+pub fn write_table(
     out: &mut dyn Write,
     rows: Vec<Vec<String>>,
     is_text: impl Fn(usize) -> bool,
