@@ -147,6 +147,7 @@ impl Writer {
         if self.is_due(sample) {
             self.end_segment()?;
             self.compact_leftovers();
+            self.flush()?;
         } else if self.batch.is_full_of_samples() {
             self.empty_batch()?;
         }
