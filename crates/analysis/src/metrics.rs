@@ -106,8 +106,10 @@ fn places(header: &Header, inputs: &[Input], by: By) -> Vec<(Place, Vec<Vec<usiz
 impl Planned {
     fn evaluate(&self, totals: &Totals, (socket, index): Place, members: &[Vec<usize>]) -> MetricRow {
         let inputs = || self.bound.inputs.iter().zip(members);
-        let read =
-            |wanted: &Input| totals.reading(inputs().find(|(input, _)| std::ptr::eq(*input, wanted))?.1);
+        let is_rate = self.units == "W" || self.units.ends_with("/s");
+        let read = |wanted: &Input| {
+            totals.reading(inputs().find(|(input, _)| std::ptr::eq(*input, wanted))?.1, is_rate)
+        };
         let value = self.bound.evaluate(read);
         let verdicts = inputs().rev().map(|(input, members)| (totals.quality(members), input, members));
         let (worst, why) = match verdicts.max_by_key(|verdict| verdict.0) {

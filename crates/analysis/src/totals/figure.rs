@@ -61,21 +61,30 @@ impl Totals {
         figure
     }
 
-    /// What a metric reads of these series.
-    pub(crate) fn reading(&self, members: &[usize]) -> Option<Reading> {
-        let mut reading = Reading { sum: 0.0, seconds: 0.0, instances: 0 };
+    /// What a metric reads of these series. If they were counted for unequal times, the time given
+    /// `for_a_rate` is such that their rates add up: a node's watts are those of its sockets.
+    pub(crate) fn reading(&self, members: &[usize], for_a_rate: bool) -> Option<Reading> {
+        let (mut sum, mut rates, mut times, mut instances) = (0.0, 0.0, 0.0, 0);
+        let (mut shortest, mut longest) = (f64::INFINITY, 0.0);
         for (series, tally) in self.valued(members) {
-            reading.sum += series.scale
-                * match series.kind {
-                    Kind::Counter => tally.scaled_count() as f64,
-                    Kind::Gauge => tally.levels?.mean(),
-                    Kind::Bits => tally.bits as f64,
-                };
-            reading.seconds += tally.seconds + tally.rotated_out;
-            reading.instances += 1;
+            let amount = match series.kind {
+                Kind::Counter => tally.scaled_count() as f64,
+                Kind::Gauge => tally.levels?.mean(),
+                Kind::Bits => tally.bits as f64,
+            };
+            let seconds = tally.seconds + tally.rotated_out;
+            sum += amount * series.scale;
+            rates += amount * series.scale / seconds;
+            times += seconds;
+            instances += 1;
+            (shortest, longest) = (seconds.min(shortest), seconds.max(longest));
         }
-        (reading.instances > 0)
-            .then(|| Reading { seconds: reading.seconds / reading.instances as f64, ..reading })
+        let seconds = match sum / rates {
+            _ if shortest == longest => longest,
+            seconds if for_a_rate && seconds.is_normal() => seconds,
+            _ => times / instances as f64,
+        };
+        (instances > 0).then_some(Reading { sum, seconds, instances })
     }
 
     pub(super) fn coverage(&self, members: &[usize]) -> Option<f64> {
