@@ -300,7 +300,7 @@ def analyse(totals: DataFrame, options: argparse.Namespace) -> Record:
                 "host": run.host,
                 "id": run.id,
                 "seconds": run.seconds,
-                "scaled_seconds": run.ratio * median,
+                "scaled_seconds": run.ratio * run.usual,
                 "over": run.ratio - 1,
                 "disturbed_by": run.disturbed_by or [],
             }

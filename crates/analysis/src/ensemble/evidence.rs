@@ -1,11 +1,9 @@
 //! What one counter has to do with run time.
 
-use std::collections::BTreeMap;
-
 use super::{
     nature::Nature,
     table::Column,
-    timing::{Pace, RUNS_FOR_A_MEDIAN, Timing, medians},
+    timing::{Medians, Pace, RUNS_FOR_A_MEDIAN, Timing},
 };
 use crate::stats::{Line, Ranked, mean, spearman_p};
 
@@ -22,8 +20,8 @@ const TESTS_PER_COUNTER: f64 = 6.0;
 
 /// The runs that have a usable count, slowest first.
 pub(super) struct Evidence {
-    /// Their places in the table.
-    pub runs: Vec<usize>,
+    /// Their places among the paces.
+    pub places: Vec<usize>,
     pub counts: Vec<f64>,
     /// Each count less the median count of the run's peers.
     pub excess: Vec<f64>,
@@ -60,28 +58,26 @@ pub(super) struct Link {
 
 impl Evidence {
     /// Runs that the OS disturbed say nothing of the hardware, so they count only for events of the OS.
-    pub fn gather(column: &Column, nature: Nature, timing: &Timing, slowest_first: &[usize]) -> Evidence {
-        let paces = &timing.paces;
-        let admitted = slowest_first.iter().filter(|&&at| nature.os || paces[at].disturbed_by.is_empty());
-        let (runs, counts): (Vec<usize>, Vec<f64>) =
-            admitted.filter_map(|&at| Some((at, column.get(at)?))).unzip();
-        let paired = || runs.iter().map(|&at| &paces[at]).zip(counts.iter().copied());
-        let of_peers = medians(paired().map(|(pace, count)| (pace.peers, count)), RUNS_FOR_A_MEDIAN);
-        let of_group = medians(paired().map(|(pace, count)| (pace.group, count)), 1);
-        let node = |(pace, _): (&Pace, f64)| {
-            Some((pace.peers, (pace.factor?, of_peers.get(&pace.peers)? - of_group[&pace.group])))
+    pub fn gather(column: &Column, nature: Nature, timing: &Timing) -> Evidence {
+        let admitted =
+            timing.paces.iter().enumerate().filter(|(_, pace)| nature.os || pace.disturbed_by.is_empty());
+        let (places, counts): (Vec<usize>, Vec<f64>) =
+            admitted.filter_map(|(place, pace)| Some((place, column.get(pace.run)?))).unzip();
+        let paired = || places.iter().map(|&place| &timing.paces[place]).zip(counts.iter().copied());
+        let of_peers = Medians::of(paired().map(|(pace, count)| (pace.peers, count)), RUNS_FOR_A_MEDIAN);
+        let of_group = Medians::of(paired().map(|(pace, count)| (pace.group, count)), 1);
+        let usual = |pace: &Pace| of_peers.get(pace.peers).or(of_group.get(pace.group)).unwrap_or(0.0);
+        let node = |(peers, &(group, factor)): (usize, &(usize, Option<f64>))| {
+            Some((factor?, of_peers.get(peers)? - of_group.get(group)?))
         };
-        let (factors, offsets): (Vec<_>, Vec<_>) =
-            paired().filter_map(node).collect::<BTreeMap<_, _>>().into_values().unzip();
+        let (factors, offsets): (Vec<_>, Vec<_>) = timing.peers.iter().enumerate().filter_map(node).unzip();
         Evidence {
             across_nodes: (factors.len() >= NODES_FOR_A_LINE).then(|| Line::through(&factors, &offsets)),
-            excess: paired()
-                .map(|(pace, count)| count - of_peers.get(&pace.peers).unwrap_or(&of_group[&pace.group]))
-                .collect(),
+            excess: paired().map(|(pace, count)| count - usual(pace)).collect(),
             ratios: paired().map(|(pace, _)| pace.ratio).collect(),
-            slow: paired().filter(|(pace, _)| pace.slow).count(),
+            slow: paired().take_while(|(pace, _)| pace.slow).count(),
             level: column.counter.level,
-            runs,
+            places,
             counts,
         }
     }
@@ -138,7 +134,7 @@ impl Evidence {
             let stretch = 1.0 + follows * (self.ratios[at] - 1.0);
             (self.excess[at] - self.counts[at] * (1.0 - stretch.recip())) * r.signum()
         };
-        let beyond: Vec<_> = (0..self.runs.len()).map(beyond_time).collect();
+        let beyond: Vec<_> = (0..self.counts.len()).map(beyond_time).collect();
         let normal = Ranked::new(beyond[self.slow..].to_vec());
         let separation =
             self.over_slow_runs(|at| normal.standing(beyond[at])).map(|mean| mean.clamp(-1.0, 1.0));

@@ -88,10 +88,11 @@ struct Candidate {
     link: Option<Link>,
 }
 
-fn examine(column: &Column, timing: &Timing, slowest_first: &[usize], any_slow: bool) -> Candidate {
+fn examine(column: &Column, timing: &Timing) -> Candidate {
+    let any_slow = timing.paces.first().is_some_and(|pace| pace.slow);
     let nature = Nature::of(column.counter.unit, &column.counter.event);
-    let evidence = Evidence::gather(column, nature, timing, slowest_first);
-    let testable = evidence.runs.len() - evidence.slow >= LEAST_NORMAL_RUNS;
+    let evidence = Evidence::gather(column, nature, timing);
+    let testable = evidence.counts.len() - evidence.slow >= LEAST_NORMAL_RUNS;
     let line = Some(evidence.line()).filter(|_| testable);
     let (r, normal) = (line.and_then(|line| line.r()), evidence.normal_mean());
 
@@ -115,7 +116,7 @@ fn examine(column: &Column, timing: &Timing, slowest_first: &[usize], any_slow: 
     let finding = Finding {
         counter: column.counter.clone(),
         verdict,
-        runs: evidence.runs.len(),
+        runs: evidence.counts.len(),
         slow_runs: evidence.slow,
         r,
         separation,
@@ -162,10 +163,8 @@ fn mark_minor(candidates: &mut [Candidate], verdict: Verdict) {
 }
 
 /// By verdict, and then strongest first.
-pub(super) fn rank(table: &Runs, timing: &Timing, slowest_first: &[usize]) -> Vec<Finding> {
-    let any_slow = timing.paces.iter().any(|pace| pace.slow);
-    let mut candidates: Vec<_> =
-        table.columns.iter().map(|column| examine(column, timing, slowest_first, any_slow)).collect();
+pub(super) fn rank(table: &Runs, timing: &Timing) -> Vec<Finding> {
+    let mut candidates: Vec<_> = table.columns.iter().map(|column| examine(column, timing)).collect();
     holm(candidates.iter_mut().filter_map(|candidate| candidate.finding.p.as_mut()));
     candidates.iter_mut().for_each(|candidate| candidate.judge(timing.median));
     mark_minor(&mut candidates, Verdict::Likely);

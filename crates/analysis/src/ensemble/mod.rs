@@ -23,7 +23,7 @@ pub use timing::{Group, Node, Spread, Trial};
 
 use crate::stats::Summary;
 use table::label_values;
-use timing::{RUNS_FOR_A_MEDIAN, Timing};
+use timing::{Pace, RUNS_FOR_A_MEDIAN, Timing};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -78,20 +78,15 @@ impl Ensemble {
     /// `None` if the table has no runs. The pair is chosen; [`Ensemble::count_pair`] reads its counts.
     pub fn of(table: &Runs, settings: &Settings) -> Option<Ensemble> {
         let (runs, timing) = (&table.runs, Timing::of(table, settings)?);
-        let mut slowest_first: Vec<_> = (0..runs.len()).collect();
-        slowest_first.sort_by(|&a, &b| timing.paces[b].ratio.total_cmp(&timing.paces[a].ratio));
-        let slow_run = |&at: &usize| {
-            let pace = &timing.paces[at];
-            pace.slow.then(|| SlowRun {
-                run: runs[at].clone(),
-                scaled_seconds: timing.scaled(at),
-                over: pace.ratio - 1.0,
-                disturbed_by: pace.disturbed_by.clone(),
-            })
+        let slow_run = |pace: &Pace| SlowRun {
+            run: runs[pace.run].clone(),
+            scaled_seconds: timing.scaled(pace),
+            over: pace.ratio - 1.0,
+            disturbed_by: pace.disturbed_by.clone(),
         };
-        let (suspects, others): (Vec<_>, Vec<_>) = findings::rank(table, &timing, &slowest_first)
-            .into_iter()
-            .partition(|it| it.verdict.is_suspect());
+        let nodes = timing.nodes(runs, settings.slow);
+        let (suspects, others): (Vec<_>, Vec<_>) =
+            findings::rank(table, &timing).into_iter().partition(|finding| finding.verdict.is_suspect());
         let (undecided, ruled_out) = others.into_iter().partition(|finding| finding.verdict.is_open());
         Some(Ensemble {
             window: runs.first()?.name.clone(),
@@ -100,14 +95,14 @@ impl Ensemble {
             median_seconds: timing.median,
             slow_above: settings.slow,
             seconds: Summary::of(&runs.iter().map(|run| run.seconds).collect::<Vec<_>>())?,
-            slow: slowest_first.iter().map_while(slow_run).collect(),
+            slow: timing.paces.iter().take_while(|pace| pace.slow).map(slow_run).collect(),
             trials: timing.trials(runs),
             groups: timing.groups(runs),
-            pair: Pair::choose(table, &timing, &slowest_first, suspects.first()),
+            pair: Pair::choose(table, &timing, suspects.first()),
             set_apart: table.set_apart.clone(),
-            notes: cautions(table, &timing, settings).into_iter().chain(table.caveats()).collect(),
-            plots: Plots::of(table, &timing, &slowest_first, &suspects),
-            nodes: timing.nodes,
+            notes: cautions(table, &nodes, settings).into_iter().chain(table.caveats()).collect(),
+            plots: Plots::of(table, &timing, &suspects),
+            nodes,
             suspects,
             ruled_out,
             undecided,
@@ -116,7 +111,7 @@ impl Ensemble {
 }
 
 /// What may make the slow tail mean less than it seems to.
-fn cautions(table: &Runs, timing: &Timing, settings: &Settings) -> Vec<String> {
+fn cautions(table: &Runs, nodes: &[Node], settings: &Settings) -> Vec<String> {
     let labels = label_values(&table.runs);
     let mixed =
         labels.iter().filter(|(key, values)| values.len() > 1 && !settings.by.iter().any(|by| by == *key));
@@ -128,12 +123,12 @@ fn cautions(table: &Runs, timing: &Timing, settings: &Settings) -> Vec<String> {
             )
         })
         .collect();
-    let unscaled = timing.nodes.iter().filter(|node| node.factor.is_none()).count();
-    if unscaled > 0 && timing.nodes.len() > 1 {
+    let unscaled = nodes.iter().filter(|node| node.factor.is_none()).count();
+    if unscaled > 0 && nodes.len() > 1 {
         notes.push(format!(
             "{unscaled} of {} hosts have fewer than {RUNS_FOR_A_MEDIAN} runs, so their times are not scaled: \
              a slow run there may be a slow node.",
-            timing.nodes.len()
+            nodes.len()
         ));
     }
     let unknown = settings.by.iter().filter(|by| !table.runs.iter().any(|run| run.labels.contains_key(*by)));

@@ -10,7 +10,7 @@ use super::{
     Choice, Ensemble, Finding, ReadError,
     read::{counter_of, in_socket},
     table::{Counter, Run, Runs},
-    timing::Timing,
+    timing::{Pace, Timing},
 };
 use crate::{By, Totals, each_window};
 
@@ -45,26 +45,19 @@ pub struct Instance {
 impl Pair {
     /// The slow run in which the first suspect is most extreme, or else the slowest; and the most
     /// ordinary run of the same kind on its node.
-    pub(super) fn choose(
-        table: &Runs,
-        timing: &Timing,
-        slowest_first: &[usize],
-        suspect: Option<&Finding>,
-    ) -> Option<Pair> {
-        let paces = &timing.paces;
+    pub(super) fn choose(table: &Runs, timing: &Timing, suspect: Option<&Finding>) -> Option<Pair> {
         let column = suspect.and_then(|suspect| table.find(&suspect.counter));
         let sign = suspect.and_then(|suspect| suspect.r).map_or(1.0, f64::signum);
-        let weight = |at: usize| column.map_or(Some(paces[at].ratio), |column| Some(column.get(at)? * sign));
-        let (mut slow, mut normal): (Vec<_>, Vec<_>) = slowest_first
-            .iter()
-            .filter_map(|&at| Some((at, weight(at)?)))
-            .partition(|&(at, _)| paces[at].slow);
+        let weight =
+            |pace: &Pace| column.map_or(Some(pace.ratio), |column| Some(column.get(pace.run)? * sign));
+        let weighed = timing.paces.iter().filter_map(|pace| Some((pace, weight(pace)?)));
+        let (mut slow, mut normal): (Vec<_>, Vec<_>) = weighed.partition(|(pace, _)| pace.slow);
         slow.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let oddness = |at: usize| (paces[at].ratio - 1.0).abs();
-        normal.sort_by(|a, b| oddness(a.0).total_cmp(&oddness(b.0)));
+        let oddness = |pace: &Pace| (pace.ratio - 1.0).abs();
+        normal.sort_by(|a, b| oddness(b.0).total_cmp(&oddness(a.0)));
         // Later entries win, so each node is left with its most ordinary run.
-        let ordinary: HashMap<_, _> = normal.iter().rev().map(|&(at, _)| (paces[at].peers, at)).collect();
-        let (slow, good) = slow.iter().find_map(|&(at, _)| Some((at, *ordinary.get(&paces[at].peers)?)))?;
+        let ordinary: HashMap<_, _> = normal.iter().map(|(pace, _)| (pace.peers, pace.run)).collect();
+        let (slow, good) = slow.iter().find_map(|(pace, _)| Some((pace.run, *ordinary.get(&pace.peers)?)))?;
         Some(Pair { good: table.runs[good].clone(), slow: table.runs[slow].clone(), events: Vec::new() })
     }
 }

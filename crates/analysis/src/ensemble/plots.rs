@@ -41,33 +41,24 @@ pub struct Point {
 }
 
 impl Plots {
-    pub(super) fn of(table: &Runs, timing: &Timing, slowest_first: &[usize], suspects: &[Finding]) -> Plots {
-        let mut slow_places = vec![None; slowest_first.len()];
-        for (place, &at) in slowest_first.iter().enumerate().take_while(|&(_, &at)| timing.paces[at].slow) {
-            slow_places[at] = Some(place);
-        }
-        let in_group = |&at: &usize| {
-            let pace = &timing.paces[at];
-            (
-                pace.group,
-                Point { seconds: pace.ratio * timing.group_medians[&pace.group], slow: slow_places[at] },
-            )
+    pub(super) fn of(table: &Runs, timing: &Timing, suspects: &[Finding]) -> Plots {
+        let point = |place: usize| {
+            let pace = &timing.paces[place];
+            Point { seconds: timing.scaled(pace), slow: pace.slow.then_some(place) }
         };
-        let groups = gather(slowest_first.iter().rev().map(in_group)).into_values().zip(&timing.groups);
+        let groups =
+            gather((0..timing.paces.len()).rev().map(|place| (timing.paces[place].group, point(place))));
+        let sorted = |(group, points): (usize, _)| Sorted { labels: timing.groups[group].0.clone(), points };
         let excess = |Finding { counter, .. }: &Finding| {
             let nature = Nature::of(counter.unit, &counter.event);
-            let Evidence { runs, counts, .. } =
-                Evidence::gather(table.find(counter)?, nature, timing, slowest_first);
+            let Evidence { places, counts, .. } = Evidence::gather(table.find(counter)?, nature, timing);
             let least = counts.iter().copied().reduce(f64::min)?;
-            let point =
-                |(at, count)| (Point { seconds: timing.scaled(at), slow: slow_places[at] }, count - least);
-            Some(Excess {
-                counter: counter.clone(),
-                points: runs.into_iter().zip(counts).rev().map(point).collect(),
-            })
+            let points =
+                places.into_iter().zip(counts).rev().map(|(place, count)| (point(place), count - least));
+            Some(Excess { counter: counter.clone(), points: points.collect() })
         };
         Plots {
-            sorted: groups.map(|(points, labels)| Sorted { labels: labels.clone(), points }).collect(),
+            sorted: groups.into_iter().map(sorted).collect(),
             excess: suspects.iter().take(PLOTTED).filter_map(excess).collect(),
         }
     }

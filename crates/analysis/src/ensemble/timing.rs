@@ -17,6 +17,8 @@ pub(super) const RUNS_FOR_A_MEDIAN: usize = 3;
 
 /// What the timing says of one run.
 pub(super) struct Pace {
+    /// Its place in the table.
+    pub run: usize,
     /// Its time over the usual time of its label group on its host.
     pub ratio: f64,
     pub slow: bool,
@@ -24,7 +26,7 @@ pub(super) struct Pace {
     pub factor: Option<f64>,
     /// Its place in [`Timing::groups`].
     pub group: usize,
-    /// The same number for all runs of one label group on one host.
+    /// Its place in [`Timing::peers`]: the runs of one label group on one host.
     pub peers: usize,
     /// The events by which the OS slowed it.
     pub disturbed_by: Vec<String>,
@@ -32,10 +34,12 @@ pub(super) struct Pace {
 
 pub(super) struct Timing {
     pub median: f64,
-    pub groups: Vec<Labels>,
-    pub group_medians: BTreeMap<usize, f64>,
+    /// The labels and median time of each group.
+    pub groups: Vec<(Labels, f64)>,
+    /// For each set of peers, its place in `groups` and its node's factor.
+    pub peers: Vec<(usize, Option<f64>)>,
+    /// Slowest first.
     pub paces: Vec<Pace>,
-    pub nodes: Vec<Node>,
 }
 
 /// The times of some of the runs.
@@ -47,11 +51,11 @@ pub struct Spread {
 }
 
 impl Spread {
-    fn of(members: &[usize], paces: &[Pace], seconds: impl Fn(usize) -> f64) -> Option<Spread> {
+    fn of(paces: &[&Pace], seconds: impl Fn(&Pace) -> f64) -> Option<Spread> {
         Some(Spread {
-            runs: members.len(),
-            slow_runs: members.iter().filter(|&&at| paces[at].slow).count(),
-            seconds: Summary::of(&members.iter().map(|&at| seconds(at)).collect::<Vec<_>>())?,
+            runs: paces.len(),
+            slow_runs: paces.iter().filter(|pace| pace.slow).count(),
+            seconds: Summary::of(&paces.iter().map(|pace| seconds(pace)).collect::<Vec<_>>())?,
         })
     }
 }
@@ -93,10 +97,22 @@ fn numbered<K: Ord>(keys: impl ExactSizeIterator<Item = K>) -> (Vec<usize>, Vec<
     (numbers, items.into_keys().collect())
 }
 
-/// The median of each key that has at least `least` values.
-pub(super) fn medians(pairs: impl Iterator<Item = (usize, f64)>, least: usize) -> BTreeMap<usize, f64> {
-    let enough = gather(pairs).into_iter().filter(|(_, values)| values.len() >= least);
-    enough.filter_map(|(key, values)| Some((key, median(&values)?))).collect()
+/// The median for each of some small numbers, where it has enough values.
+pub(super) struct Medians(Vec<Option<f64>>);
+
+impl Medians {
+    pub fn of(pairs: impl Iterator<Item = (usize, f64)>, least: usize) -> Medians {
+        let mut samples: Vec<Vec<f64>> = Vec::new();
+        for (number, value) in pairs {
+            samples.resize_with(samples.len().max(number + 1), Vec::new);
+            samples[number].push(value);
+        }
+        Medians(samples.iter().map(|values| median(values).filter(|_| values.len() >= least)).collect())
+    }
+
+    pub fn get(&self, number: usize) -> Option<f64> {
+        *self.0.get(number)?
+    }
 }
 
 impl Timing {
@@ -104,36 +120,32 @@ impl Timing {
     pub fn of(table: &Runs, settings: &Settings) -> Option<Timing> {
         let runs = &table.runs;
         let seconds: Vec<_> = runs.iter().map(|run| run.seconds).collect();
-        let (group_of, groups) = numbered(runs.iter().map(|run| labels_among(run, &settings.by)));
+        let (group_of, labels) = numbered(runs.iter().map(|run| labels_among(run, &settings.by)));
         let (host_of, _) = numbered(runs.iter().map(|run| &run.host));
-        let (peers_of, _) = numbered(group_of.iter().zip(&host_of));
-        let usual = medians(group_of.iter().copied().zip(seconds.iter().copied()), 1);
-        let in_group: Vec<_> =
-            seconds.iter().zip(&group_of).map(|(time, group)| time / usual[group]).collect();
-        let factors = medians(host_of.iter().copied().zip(in_group.iter().copied()), RUNS_FOR_A_MEDIAN);
-        let pace = |at: usize| {
-            let factor = factors.get(&host_of[at]).copied();
-            let ratio = in_group[at] / factor.unwrap_or(1.0);
+        let (peers_of, peers) = numbered(group_of.iter().zip(&host_of));
+        let usual = Medians::of(group_of.iter().copied().zip(seconds.iter().copied()), 1);
+        let groups: Vec<_> = labels.into_iter().zip(usual.0.into_iter().flatten()).collect();
+        let in_group = |run: usize| seconds[run] / groups[group_of[run]].1;
+        let factors =
+            Medians::of((0..runs.len()).map(|run| (host_of[run], in_group(run))), RUNS_FOR_A_MEDIAN);
+        let pace = |run: usize| {
+            let factor = factors.get(host_of[run]);
+            let ratio = in_group(run) / factor.unwrap_or(1.0);
             let slow = ratio > 1.0 + settings.slow;
-            Pace { ratio, slow, factor, group: group_of[at], peers: peers_of[at], disturbed_by: Vec::new() }
-        };
-        let paces: Vec<_> = (0..runs.len()).map(pace).collect();
-
-        let mut rising: Vec<_> = factors.values().copied().collect();
-        rising.sort_by(f64::total_cmp);
-        // The lower of two middle nodes, so that of just two the slower stands out in full.
-        let middle = rising.get(rising.len().saturating_sub(1) / 2).unwrap_or(&1.0);
-        let node = |(host, members): (usize, Vec<usize>)| {
-            let factor = factors.get(&host).copied();
-            Some(Node {
-                host: runs[members[0]].host.clone(),
+            Pace {
+                run,
+                ratio,
+                slow,
                 factor,
-                slow: factor.is_some_and(|factor| factor > middle * (1.0 + settings.slow)),
-                spread: Spread::of(&members, &paces, |at| seconds[at])?,
-            })
+                group: group_of[run],
+                peers: peers_of[run],
+                disturbed_by: Vec::new(),
+            }
         };
-        let nodes = gather(host_of.iter().copied().zip(0..)).into_iter().filter_map(node).collect();
-        let mut timing = Timing { median: median(&seconds)?, groups, group_medians: usual, paces, nodes };
+        let peers = peers.into_iter().map(|(&group, &host)| (group, factors.get(host))).collect();
+        let mut paces: Vec<_> = (0..runs.len()).map(pace).collect();
+        paces.sort_by(|a, b| b.ratio.total_cmp(&a.ratio));
+        let mut timing = Timing { median: median(&seconds)?, groups, peers, paces };
         table.columns.iter().for_each(|column| timing.find_disturbed(column, runs));
         Some(timing)
     }
@@ -145,39 +157,58 @@ impl Timing {
         if !nature.os {
             return;
         }
-        let normal = self.paces.iter().enumerate().filter(|(_, pace)| !pace.slow);
-        let counts = gather(normal.filter_map(|(at, pace)| Some((pace.group, column.get(at)?))));
+        let normal = self.paces.iter().filter(|pace| !pace.slow);
+        let counts = gather(normal.filter_map(|pace| Some((pace.group, column.get(pace.run)?))));
         let high: BTreeMap<_, _> =
             counts.iter().filter_map(|(group, counts)| Some((group, quantile(counts, 0.9)?))).collect();
-        for (at, pace) in self.paces.iter_mut().enumerate().filter(|(_, pace)| pace.slow) {
-            let Some((count, high)) = column.get(at).zip(high.get(&pace.group)) else { continue };
-            let lost = runs[at].seconds * (1.0 - pace.ratio.recip());
+        for pace in self.paces.iter_mut().filter(|pace| pace.slow) {
+            let Some((count, high)) = column.get(pace.run).zip(high.get(&pace.group)) else { continue };
+            let lost = runs[pace.run].seconds * (1.0 - pace.ratio.recip());
             if count > 2.0 * high * pace.ratio && nature.can_explain(count - high, lost) {
                 pace.disturbed_by.push(column.counter.event.clone());
             }
         }
     }
 
-    /// What the run would have taken on a node of median speed.
-    pub fn scaled(&self, run: usize) -> f64 {
-        self.paces[run].ratio * self.median
+    /// What a run would have taken on a node of median speed.
+    pub fn scaled(&self, pace: &Pace) -> f64 {
+        pace.ratio * self.groups[pace.group].1
+    }
+
+    fn by<K: Ord>(&self, key: impl Fn(&Pace) -> K) -> impl Iterator<Item = (K, Vec<&Pace>)> {
+        gather(self.paces.iter().map(|pace| (key(pace), pace))).into_iter()
+    }
+
+    /// A node is slow if its factor is more than `slow` over that of the middle node.
+    pub fn nodes(&self, runs: &[Run], slow: f64) -> Vec<Node> {
+        let hosts: Vec<_> = self.by(|pace| &runs[pace.run].host).collect();
+        let mut rising: Vec<_> = hosts.iter().filter_map(|(_, paces)| paces[0].factor).collect();
+        rising.sort_by(f64::total_cmp);
+        // The lower of two middle nodes, so that of just two the slower stands out in full.
+        let middle = rising.get(rising.len().saturating_sub(1) / 2).unwrap_or(&1.0);
+        let node = |(host, paces): (&String, Vec<&Pace>)| {
+            Some(Node {
+                host: host.clone(),
+                factor: paces[0].factor,
+                slow: paces[0].factor > Some(middle * (1.0 + slow)),
+                spread: Spread::of(&paces, |pace| runs[pace.run].seconds)?,
+            })
+        };
+        hosts.into_iter().filter_map(node).collect()
     }
 
     pub fn trials(&self, runs: &[Run]) -> Vec<Trial> {
-        let trial = |(trial, members): (u64, Vec<usize>)| {
-            Some(Trial { trial, spread: Spread::of(&members, &self.paces, |at| self.scaled(at))? })
+        let trial = |(trial, paces): (u64, Vec<_>)| {
+            Some(Trial { trial, spread: Spread::of(&paces, |pace| self.scaled(pace))? })
         };
-        gather(runs.iter().map(|run| run.trial).zip(0..)).into_iter().filter_map(trial).collect()
+        self.by(|pace| runs[pace.run].trial).filter_map(trial).collect()
     }
 
     pub fn groups(&self, runs: &[Run]) -> Vec<Group> {
-        let group = |(members, labels): (Vec<usize>, &Labels)| {
-            Some(Group {
-                labels: labels.clone(),
-                spread: Spread::of(&members, &self.paces, |at| runs[at].seconds)?,
-            })
+        let group = |(group, paces): (usize, Vec<_>)| {
+            let spread = Spread::of(&paces, |pace| runs[pace.run].seconds)?;
+            Some(Group { labels: self.groups[group].0.clone(), spread })
         };
-        let members = gather(self.paces.iter().map(|pace| pace.group).zip(0..));
-        members.into_values().zip(&self.groups).filter_map(group).collect()
+        self.by(|pace| pace.group).filter_map(group).collect()
     }
 }

@@ -40,10 +40,10 @@ impl Program {
 
 /// The calls in `text`; none if it is not such a log. Lines of other programs are passed over.
 pub fn parse(text: &str) -> Result<Vec<Call>, LogError> {
-    let text = text.trim_start_matches('\u{feff}').to_ascii_lowercase();
+    let text = text.trim_start_matches('\u{feff}').to_ascii_lowercase().replace("\r\n", "\n");
     let mut programs: Vec<Program> = Vec::new();
     let (mut order, mut in_table) = (None, false);
-    for (line, words) in (1..).zip(text.lines()) {
+    for (line, words) in (1..).zip(text.split(['\n', '\r'])) {
         let bad = |problem| LogError { line, problem };
         match (&words.split_whitespace().collect::<Vec<_>>()[..], programs.last_mut()) {
             (["matrix", "order", "is", size], _) => (order, in_table) = (size.parse().ok(), false),
