@@ -1,1 +1,16 @@
-//! timeline
+//! What the views show. A [`Board`] picks the quantities worth watching on a node. A [`Timeline`] follows
+//! them through a stretch of any length in bounded memory, and a [`Snapshot`] gives them at one moment.
+
+mod board;
+mod catalogue;
+mod history;
+mod ledger;
+mod recent;
+mod thin;
+
+pub use board::{Board, Panel, Reading, Topic, Trace};
+pub use catalogue::shown_units;
+pub use history::{Section, Span, Timeline};
+pub use ledger::{Entry, Ledger, Scrape};
+pub use recent::{Snapshot, sample_after};
+pub use thin::{Cell, Column};

@@ -1,9 +1,10 @@
 //! `hwtally report`.
 
-use std::process::ExitCode;
+use std::{fs::File, path::PathBuf, process::ExitCode};
 
-use hwtally_analysis::{By, Report, Selection, Totals};
-use hwtally_render::terminal;
+use anyhow::Context;
+use hwtally_analysis::{By, Report, Selection, Totals, timeline::Timeline};
+use hwtally_render::{html, terminal};
 use hwtally_store::Recording;
 
 use super::{SelectorArgs, print, progress, selector};
@@ -15,6 +16,9 @@ pub struct Args {
     /// How finely to split the totals
     #[arg(long, value_name = "LEVEL", default_value = "socket", value_parser = selector::level(), ignore_case = true)]
     by: By,
+    /// Also write a page with timelines and heat maps, which needs no network
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -25,10 +29,18 @@ impl Args {
         let selector = self.part.selector()?;
         let recording = Recording::open(&self.part.recording)?;
         let selection = Selection::of(&recording, &selector)?;
-        let ((first, last), bar) = (selection.samples().into_inner(), progress::bar("reading"));
-        let advance = move |at: u64| bar(at.saturating_sub(first), last.saturating_sub(first));
-        let totals = Totals::with_progress(&recording, &selection, advance)?;
+        let (first, last) = selection.samples().into_inner();
+        let advance = |what| {
+            let bar = progress::bar(what);
+            move |at: u64| bar(at.saturating_sub(first), last.saturating_sub(first))
+        };
+        let totals = Totals::with_progress(&recording, &selection, advance("reading"))?;
         let report = Report::of_totals(&recording, &selection, &totals, self.by)?;
+        if let Some(path) = &self.html {
+            let timeline = Timeline::of(&recording, &selection, &report.header, advance("drawing"))?;
+            let written = File::create(path).and_then(|file| html::write_report(file, &report, &timeline));
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+        }
         print(&report, self.json, terminal::write_report)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -3,10 +3,13 @@
 
 mod chart;
 mod page;
+mod report;
 mod scale;
+mod timelines;
 
 pub use chart::{Chart, Ink};
 pub use page::{Page, Tile};
+pub use report::write_report;
 pub use scale::Scale;
 
 /// `text`, fit to stand between tags or in a quoted attribute.

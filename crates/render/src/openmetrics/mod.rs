@@ -1,1 +1,183 @@
-//! openmetrics
+//! What `hwtally serve` says to a scraper, as OpenMetrics or in Prometheus's older text format.
+
+use std::fmt;
+
+use hwtally_analysis::timeline::{Entry, Ledger, Scrape};
+use hwtally_model::{Kind, printable};
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, EncodeMetric, prometheus_text, text},
+    metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
+    registry::Registry,
+};
+
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Debug)]
+struct Family {
+    name: &'static str,
+    help: &'static str,
+    kind: MetricType,
+    points: Vec<(Labels, f64)>,
+}
+
+impl Collector for Family {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let mut family = encoder.encode_descriptor(self.name, self.help, None, self.kind)?;
+        self.points.iter().try_for_each(|(labels, value)| match self.kind {
+            MetricType::Counter => ConstCounter::new(*value).encode(family.encode_family(labels)?),
+            _ => ConstGauge::new(*value).encode(family.encode_family(labels)?),
+        })
+    }
+}
+
+/// The content type and the body that suit a request's `Accept` header.
+pub fn exposition(
+    scrape: &Scrape,
+    ledger: &Ledger,
+    accept: &str,
+) -> Result<(&'static str, String), fmt::Error> {
+    let (mut registry, mut body) = (Registry::default(), String::new());
+    let families = state(scrape).into_iter().chain(totals(ledger)).chain(recent(scrape));
+    for family in families.filter(|family| !family.points.is_empty()) {
+        registry.register_collector(Box::new(family));
+    }
+    if accept.contains("application/openmetrics-text") {
+        text::encode(&mut body, &registry).map(|()| (OPENMETRICS, body))
+    } else {
+        prometheus_text::encode(&mut body, &registry).map(|()| (prometheus_text::CONTENT_TYPE, body))
+    }
+}
+
+fn family(
+    kind: MetricType,
+    name: &'static str,
+    help: &'static str,
+    points: impl IntoIterator<Item = (Labels, f64)>,
+) -> Family {
+    Family { name, help, kind, points: points.into_iter().collect() }
+}
+
+fn gauge(name: &'static str, help: &'static str, points: impl IntoIterator<Item = (Labels, f64)>) -> Family {
+    family(MetricType::Gauge, name, help, points)
+}
+
+fn counter(
+    name: &'static str,
+    help: &'static str,
+    points: impl IntoIterator<Item = (Labels, f64)>,
+) -> Family {
+    family(MetricType::Counter, name, help, points)
+}
+
+fn labels(named: &[(&'static str, &str)], socket: Option<u32>, index: Option<u32>) -> Labels {
+    let named =
+        named.iter().filter(|(_, text)| !text.is_empty()).map(|&(key, text)| (key, printable(text).into()));
+    let place = [("socket", socket), ("index", index)]
+        .into_iter()
+        .filter_map(|(key, number)| Some((key, number?.to_string())));
+    named.chain(place).collect()
+}
+
+fn state(scrape: &Scrape) -> [Family; 3] {
+    let header = &scrape.header;
+    let simulated = header.simulated.is_some().to_string();
+    let facts = [
+        ("host", &*header.host),
+        ("cpu", &header.cpu.brand),
+        ("profile", &header.profile),
+        ("simulated", &simulated),
+    ];
+    [
+        gauge(
+            "hwtally_node_info",
+            "The node that the recording describes.",
+            [(labels(&facts, None, None), 1.0)],
+        ),
+        gauge(
+            "hwtally_sample_age_seconds",
+            "Time since the newest sample.",
+            scrape.age_seconds.map(|age| (vec![], age)),
+        ),
+        gauge(
+            "hwtally_stale",
+            "1 if the recording has stopped growing or cannot be read; recent values are then left out.",
+            [(vec![], u8::from(scrape.is_stale).into())],
+        ),
+    ]
+}
+
+fn totals(ledger: &Ledger) -> [Family; 7] {
+    let points = |wanted: &dyn Fn(&str) -> bool, figure: fn(&Entry) -> Option<f64>| -> Vec<_> {
+        let point = |row: &Entry| {
+            let place = labels(
+                &[("unit", row.group.unit.name()), ("event", &row.group.event)],
+                row.group.socket,
+                row.group.index,
+            );
+            Some((place, figure(row)?))
+        };
+        ledger.counters().filter(|row| wanted(&row.group.units)).filter_map(point).collect()
+    };
+    let total = |wanted: &dyn Fn(&str) -> bool| points(wanted, |row| row.total);
+    let cause = |(cause, readings): (&str, u64)| (labels(&[("cause", cause)], None, None), readings as f64);
+    [
+        counter(
+            "hwtally_events",
+            "Valid counts since serving began.",
+            total(&|units| !["J", "B", "s"].contains(&units)),
+        ),
+        counter("hwtally_energy_joules", "Valid counts of energy.", total(&|units| units == "J")),
+        counter("hwtally_data_bytes", "Valid counts of data.", total(&|units| units == "B")),
+        counter("hwtally_time_seconds", "Valid counts of time.", total(&|units| units == "s")),
+        counter(
+            "hwtally_measured_seconds",
+            "The time that each total covers, averaged over its instances.",
+            points(&|_| true, |row| Some(row.seconds)),
+        ),
+        counter(
+            "hwtally_doubtful_readings",
+            "Readings that were left out of the totals.",
+            ledger.doubts().map(cause),
+        ),
+        counter("hwtally_samples", "Samples since serving began.", [(vec![], ledger.samples() as f64)]),
+    ]
+}
+
+fn recent(Scrape { metrics, events, .. }: &Scrape) -> [Family; 4] {
+    let metrics = metrics
+        .iter()
+        .map(|row| (labels(&[("metric", &row.name), ("units", &row.units)], row.socket, row.index), row));
+    let events = events.iter().map(|(group, figure)| {
+        (
+            labels(&[("unit", group.unit.name()), ("event", &group.event)], group.socket, group.index),
+            group.kind,
+            figure,
+        )
+    });
+    let levels = events.clone().filter(|(_, kind, _)| *kind != Kind::Counter);
+    [
+        gauge(
+            "hwtally_metric",
+            "A metric over the last moments; absent if it has no valid value.",
+            metrics.clone().filter_map(|(labels, row)| Some((labels, row.value?))),
+        ),
+        gauge(
+            "hwtally_metric_quality",
+            "Of a metric: 0 ok, 1 estimated, 2 partial, 3 invalid.",
+            metrics.map(|(labels, row)| (labels, (row.quality as u8).into())),
+        ),
+        gauge(
+            "hwtally_level",
+            "The mean of a level, or the bits of a status word, over the last moments.",
+            levels.filter_map(|(labels, _, figure)| Some((labels, figure.value?))),
+        ),
+        gauge(
+            "hwtally_event_quality",
+            "Of an event over the last moments: 0 ok, 1 estimated, 2 partial, 3 invalid.",
+            events.map(|(labels, _, figure)| (labels, (figure.quality as u8).into())),
+        ),
+    ]
+}

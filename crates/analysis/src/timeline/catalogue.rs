@@ -1,0 +1,61 @@
+//! The quantities that have a panel of their own, where a recording has them.
+
+use super::Topic;
+
+/// Metrics by socket, with their titles, the most telling first.
+pub const BY_SOCKET: &[(&str, &str)] = &[
+    ("dram_read_bandwidth", "DRAM read"),
+    ("dram_write_bandwidth", "DRAM write"),
+    (TOTAL_BANDWIDTH, "DRAM traffic"),
+    ("utilization", "CPUs busy"),
+    ("ipc", "Instructions per cycle"),
+    ("flops", "Floating-point rate"),
+    ("stall_ratio", "Cycles stalled"),
+    ("sf_eviction_rate", "Snoop-filter evictions"),
+    ("package_power", "Package power"),
+    ("dram_power", "DRAM power"),
+    ("upi_send_bandwidth", "Sent to other sockets"),
+    ("fabric_receive_bandwidth", "Fabric received"),
+    ("fabric_send_bandwidth", "Fabric sent"),
+];
+
+/// Shown by socket only where reads and writes cannot be told apart.
+pub const TOTAL_BANDWIDTH: &str = "dram_bandwidth";
+
+pub const THROTTLING: &[(&str, &str)] =
+    &[("frequency", "Core clock"), ("throttled_ratio", "Slowed by power limit")];
+
+/// Gauges, by their standard names.
+pub const LEVELS: &[(Topic, &str, &str)] = &[
+    (Topic::Sockets, "platform.power", "Platform power"),
+    (Topic::Throttling, "TEMPERATURE", "Temperature"),
+];
+
+/// Status words, with the bits that tell the present state; the others are sticky copies.
+pub const STATUS_WORDS: &[(&str, &str, u64)] = &[
+    ("THERM_STATUS", "Thermal status: bit 0 is too hot, bit 10 the power limit", 0x401),
+    ("CORE_LIMIT_REASONS", "Core clock limit reasons, by bit", 0xffff),
+    ("RING_LIMIT_REASONS", "Mesh clock limit reasons, by bit", 0xffff),
+];
+
+/// Metrics for each CPU, CHA or channel.
+pub const BY_INSTANCE: &[(Topic, &str, &str)] = &[
+    (Topic::Cpus, "utilization", "Busy"),
+    (Topic::Cpus, "ipc", "Instructions per cycle"),
+    (Topic::Cpus, "frequency", "Clock"),
+    (Topic::Cpus, "flops", "Floating-point rate"),
+    (Topic::Chas, "sf_eviction_rate", "Snoop-filter evictions"),
+    (Topic::Channels, TOTAL_BANDWIDTH, "Traffic"),
+    (Topic::Channels, "dram_read_bandwidth", "Read"),
+    (Topic::Channels, "dram_write_bandwidth", "Write"),
+];
+
+/// The units in which a metric is shown. `%` stands for a fraction of one.
+pub fn shown_units<'a>(metric: &str, own: &'a str) -> &'a str {
+    match metric {
+        "utilization" | "stall_ratio" | "throttled_ratio" => "%",
+        "flops" => "flop/s",
+        _ if own == "1/s" => "/s",
+        _ => own,
+    }
+}

@@ -1,0 +1,206 @@
+//! `hwtally top`: the keys, and which moment of the recording is on the screen.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    ops::ControlFlow,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use hwtally_analysis::{
+    Error,
+    timeline::{Snapshot, sample_after},
+};
+use hwtally_render::top::{PAGES, Screen};
+use hwtally_store::{Recording, Span};
+use nix::sys::{
+    signal::{SigSet, Signal},
+    signalfd::{SfdFlags, SignalFd},
+};
+use ratatui::{
+    DefaultTerminal,
+    crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers},
+};
+
+use super::{Source, positive_seconds};
+
+/// The longest wait for a key, and so for a signal to be noticed; also the least time between two moments.
+const TICK: Duration = Duration::from_millis(100);
+/// The steps in one jump.
+const JUMP: f64 = 60.0;
+
+#[derive(clap::Args)]
+pub struct Top {
+    #[command(flatten)]
+    source: Source,
+    /// The recorded time in each screen
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = positive_seconds)]
+    over: f64,
+    /// Starts at this sample [default: the first of a replay, or else the newest]
+    #[arg(long, value_name = "SAMPLE")]
+    at: Option<u64>,
+    /// The page to start on
+    #[arg(long, default_value = PAGES[0], ignore_case = true, value_parser = PossibleValuesParser::new(PAGES).map(page_number))]
+    page: usize,
+    /// Prints one page and exits, as it does without a terminal
+    #[arg(long)]
+    once: bool,
+    /// Prints the readings of every page as JSON, and exits
+    #[arg(long)]
+    json: bool,
+}
+
+fn page_number(name: String) -> usize {
+    PAGES.iter().position(|page| page.eq_ignore_ascii_case(&name)).unwrap_or_default()
+}
+
+fn span_of(recording: &Recording) -> Result<Span, Error> {
+    recording.span().ok_or_else(|| Error::NoSamples(recording.path().display().to_string()))
+}
+
+impl Top {
+    pub fn run(self) -> anyhow::Result<()> {
+        let recording = self.source.open()?;
+        let span = span_of(&recording)?;
+        let is_interactive = !self.once && !self.json && io::stdout().is_terminal();
+        let start = match self.at {
+            Some(sample) if (span.first..=span.last).contains(&sample) => sample,
+            Some(sample) => anyhow::bail!(
+                "sample {sample} is not in the recording, which has {}..{}",
+                span.first,
+                span.last
+            ),
+            None if is_interactive && self.source.recording.is_some() => {
+                sample_after(&recording, span.first, self.over)?
+            }
+            None => span.last,
+        };
+        let snapshot = Snapshot::take(&recording, start, self.over)?;
+        if self.json {
+            return Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&snapshot)?)?);
+        }
+        let screen = Screen::new(snapshot, self.page);
+        if !is_interactive {
+            return Ok(write!(io::stdout(), "{}", screen.text(80, usize::MAX))?);
+        }
+        let mut player = Player {
+            recording,
+            screen,
+            over: self.over,
+            speed: 1.0,
+            paused: false,
+            at_end: start == span.last,
+        };
+        // Taken as events, so that the terminal is put back however the program is stopped.
+        let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT]);
+        signals.thread_block()?;
+        let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK)?;
+        let outcome =
+            player.play(&mut ratatui::try_init().context("cannot use the terminal; try --once")?, &signals);
+        ratatui::restore();
+        outcome
+    }
+}
+
+struct Player {
+    recording: Recording,
+    screen: Screen,
+    over: f64,
+    speed: f64,
+    paused: bool,
+    /// It has reached the newest sample, and keeps to the newest.
+    at_end: bool,
+}
+
+impl Player {
+    fn play(&mut self, terminal: &mut DefaultTerminal, signals: &SignalFd) -> anyhow::Result<()> {
+        let (mut moved, mut is_changed) = (Instant::now(), true);
+        while signals.read_signal()?.is_none() {
+            if is_changed {
+                self.screen.state = self.state();
+                terminal.draw(|frame| self.screen.draw(frame.area(), frame.buffer_mut()))?;
+            }
+            is_changed = event::poll(TICK)?;
+            if is_changed
+                && let Event::Key(key) = event::read()?
+                && self.press(key)?.is_break()
+            {
+                break;
+            }
+            let speed = if self.at_end { 1.0 } else { self.speed };
+            let played = moved.elapsed().as_secs_f64() * speed;
+            if !self.paused && played >= self.over {
+                self.advance(played)?;
+                (moved, is_changed) = (Instant::now(), true);
+            } else if self.paused {
+                moved = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    fn state(&self) -> String {
+        let snapshot = self.screen.snapshot();
+        let age = hwtally_hw::clock::wall_ns().saturating_sub(snapshot.wall_ns) as f64 / 1e9;
+        match (self.paused, self.at_end) {
+            (true, _) => "paused".into(),
+            (false, false) => format!("replay x{}", self.speed),
+            (false, true) if age < 5.0 + 2.0 * snapshot.header.interval_ns as f64 / 1e9 => "live".into(),
+            (false, true) => "ENDED".into(),
+        }
+    }
+
+    fn advance(&mut self, seconds: f64) -> anyhow::Result<()> {
+        if !self.at_end {
+            return self.skip(seconds, true);
+        }
+        self.recording.refresh()?;
+        self.go_to(span_of(&self.recording)?.last, true)
+    }
+
+    fn skip(&mut self, seconds: f64, follows: bool) -> anyhow::Result<()> {
+        self.go_to(sample_after(&self.recording, self.screen.snapshot().sample, seconds)?, follows)
+    }
+
+    fn go_to(&mut self, sample: u64, follows: bool) -> anyhow::Result<()> {
+        let span = span_of(&self.recording)?;
+        // No interval ends at the first sample.
+        let sample = sample.max(span.first.saturating_add(1)).min(span.last);
+        self.at_end = sample == span.last;
+        if sample != self.screen.snapshot().sample {
+            self.screen.show(Snapshot::take(&self.recording, sample, self.over)?, follows);
+        }
+        Ok(())
+    }
+
+    fn press(&mut self, key: KeyEvent) -> anyhow::Result<ControlFlow<()>> {
+        match key.code {
+            KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => {
+                return Ok(ControlFlow::Break(()));
+            }
+            KeyCode::Char('q') | KeyCode::Esc => return Ok(ControlFlow::Break(())),
+            KeyCode::Char(digit @ '1'..='6') => self.screen.turn_to(digit as usize - '1' as usize),
+            KeyCode::Tab => self.screen.turn_to(self.screen.page() + 1),
+            KeyCode::Left => self.screen.change_panel(-1),
+            KeyCode::Right => self.screen.change_panel(1),
+            KeyCode::Up => self.screen.scroll(-1),
+            KeyCode::Down => self.screen.scroll(1),
+            KeyCode::PageUp => self.screen.scroll(-16),
+            KeyCode::PageDown => self.screen.scroll(16),
+            KeyCode::Char(' ') => self.paused = !self.paused,
+            KeyCode::Char('+' | '=') => self.speed = (self.speed * 2.0).min(4096.0),
+            KeyCode::Char('-') => self.speed = (self.speed / 2.0).max(0.25),
+            KeyCode::Char(step @ (',' | '.')) => {
+                self.paused = true;
+                self.skip(if step == '.' { self.over } else { -self.over }, step == '.')?;
+            }
+            KeyCode::Char('<') => self.skip(-JUMP * self.over, false)?,
+            KeyCode::Char('>') => self.skip(JUMP * self.over, false)?,
+            KeyCode::Home => self.go_to(0, false)?,
+            KeyCode::End => self.go_to(u64::MAX, false)?,
+            _ => {}
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+}

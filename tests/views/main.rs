@@ -1,0 +1,9 @@
+//! The HTML report in Chromium, `top` in tmux, and `serve` under Prometheus.
+#![allow(clippy::unwrap_used)]
+
+mod browser;
+mod html;
+mod node;
+mod prometheus;
+mod serve;
+mod top;
