@@ -40,9 +40,7 @@ pub(super) struct State {
 
 impl Interrupts {
     pub fn watch() -> Result<Interrupts> {
-        let ignored = ignored_signals();
-        let is_heeded = |signal: &Signal| ignored >> (*signal as u32 - 1) & 1 == 0;
-        let watched: SigSet = ENDING.into_iter().chain(ONLY_PASSED_ON).filter(is_heeded).collect();
+        let watched: SigSet = ending_signals().iter().chain(ONLY_PASSED_ON).collect();
         let original_mask = watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC)?;
         let watcher = Arc::new(Watcher { original_mask, state: Mutex::default(), rung: Condvar::new() });
@@ -96,9 +94,11 @@ impl Watcher {
     }
 }
 
-/// A bit for each signal that `nohup` or a shell told us to ignore. Blocking one would make it arrive.
-fn ignored_signals() -> u64 {
+/// The signals that ask a program to end, less those that `nohup` or a shell told us to ignore: blocking
+/// one of those would make it arrive.
+pub fn ending_signals() -> SigSet {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
+    let ignored = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0);
+    ENDING.into_iter().filter(|&signal| ignored >> (signal as u32 - 1) & 1 == 0).collect()
 }

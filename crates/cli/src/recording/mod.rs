@@ -1,7 +1,7 @@
 //! The commands that talk to a daemon: `run`, `mark`, `status`, `pause` and `resume`.
 
 mod control;
-mod interrupts;
+pub mod interrupts;
 mod launcher;
 mod mark;
 mod run;

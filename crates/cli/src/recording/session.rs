@@ -17,21 +17,26 @@ pub struct DaemonArgs {
 }
 
 impl DaemonArgs {
-    /// Uses the daemon that is named; else the system's, if no sampling flag is given; else a private one,
-    /// whose plan `adjust` may change.
-    pub fn open(&self, adjust: impl FnOnce(&mut Plan)) -> Result<Session> {
-        if let Some(socket) = self.socket.named() {
-            if self.sampling.any_given() {
-                let socket = socket.display();
-                warn(format_args!(
-                    "the daemon at {socket} samples by its own config, so the sampling flags do nothing"
-                ));
+    /// The daemon that is named; else the system's, if it answers and no sampling flag is given.
+    pub fn join(&self) -> Result<Option<Session>> {
+        match self.socket.named() {
+            Some(socket) => {
+                if self.sampling.any_given() {
+                    let socket = socket.display();
+                    warn(format_args!(
+                        "the daemon at {socket} samples by its own config, so the sampling flags do nothing"
+                    ));
+                }
+                Session::join(&socket).map(Some)
             }
-            return Session::join(&socket);
+            None if self.sampling.any_given() => Ok(None),
+            None => Ok(Session::join(Path::new(SYSTEM_SOCKET)).ok()),
         }
-        if !self.sampling.any_given()
-            && let Ok(session) = Session::join(Path::new(SYSTEM_SOCKET))
-        {
+    }
+
+    /// Joins a daemon, or else starts a private one, whose plan `adjust` may change.
+    pub fn open(&self, adjust: impl FnOnce(&mut Plan)) -> Result<Session> {
+        if let Some(session) = self.join()? {
             return Ok(session);
         }
         let mut plan = self.sampling.plan()?;
@@ -44,7 +49,7 @@ impl DaemonArgs {
 pub struct Session {
     pub client: Client,
     pub private: Option<PrivateDaemon>,
-    recording: PathBuf,
+    pub recording: PathBuf,
 }
 
 /// A recording that holds all that a session marked. A temporary one is removed on drop.
