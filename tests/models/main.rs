@@ -1,7 +1,9 @@
 //! Every simulated model, through the real sampler, recording and report, against what it delivered.
 #![allow(clippy::unwrap_used)]
 
+mod demo;
 mod firmware;
+mod meddling;
 mod metrics;
 mod session;
 mod shapes;

@@ -33,6 +33,16 @@ pub fn events(names: &[&str], backend: BackendChoice) -> Settings {
 /// Samples once before each load and once after the last, with the extra reads that the sampler asks for.
 /// The node must be left as it was found.
 pub fn record(node: &Arc<Node>, settings: &Settings, loads: &[(Load, Duration)]) -> Recorded {
+    record_while(node, settings, loads, |_| {})
+}
+
+/// The same, with a call before each load that gives its position.
+pub fn record_while(
+    node: &Arc<Node>,
+    settings: &Settings,
+    loads: &[(Load, Duration)],
+    meddle: impl Fn(u64),
+) -> Recorded {
     let directory = TempDir::new().unwrap();
     let mut sampler = Sampler::open(node.clone(), settings).unwrap_or_else(|error| panic!("{error}"));
     let mut writer =
@@ -46,6 +56,7 @@ pub fn record(node: &Arc<Node>, settings: &Settings, loads: &[(Load, Duration)])
         sampler.take_doubts().into_iter().for_each(|doubt| writer.record(&Record::Doubt(doubt)).unwrap());
         sample.sequence += 1;
         if let Some((load, time)) = next {
+            meddle(sample.sequence - 1);
             node.set_load(load.clone());
             let mut left = *time;
             while let Some(wait) = sampler.longest_wait().filter(|&wait| wait < left) {

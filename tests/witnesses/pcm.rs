@@ -64,10 +64,10 @@ fn run(program: &str, chip: Chip, arguments: &[&str]) -> Option<(Arc<Node>, Fini
     Some((node, finished))
 }
 
-/// A figure for the whole node from CSV with two header rows.
-fn figure(csv: &str, name: &str) -> f64 {
+/// From CSV with two header rows.
+fn figure(csv: &str, group: &str, name: &str) -> f64 {
     let rows: Vec<Vec<_>> = csv.lines().map(|row| row.split(',').map(str::trim).collect()).collect();
-    let column = (0..rows[0].len()).find(|&at| rows[0][at] == "System" && rows[1][at] == name);
+    let column = (0..rows[0].len()).find(|&at| rows[0][at] == group && rows[1][at] == name);
     rows[2][column.unwrap_or_else(|| panic!("no {name} in {csv}"))].parse().unwrap()
 }
 
@@ -93,12 +93,14 @@ fn check_summary(chip: Chip) {
         // PCM rounds the fixed unit of 2^-16 J to 15.3 µJ.
         ("DRAM Energy (Joules)", dram.unwrap(), 3e-3),
     ] {
-        assert_near(name, figure(&pcm.stdout, name), delivered, tolerance);
+        assert_near(name, figure(&pcm.stdout, "System", name), delivered, tolerance);
     }
-    assert_near("uncore clock", figure(&pcm.stdout, "UncFREQ (Ghz)"), 2.395, 3e-3);
+    assert_near("uncore clock", figure(&pcm.stdout, "System", "UncFREQ (Ghz)"), 2.395, 3e-3);
+    // Degrees below the limit of 95.
+    assert_eq!(figure(&pcm.stdout, "Socket 1", "TEMP"), 95.0 - 61.0);
     if chip >= Chip::IceLakeSp {
         let share = 100.0 * millions(Quantity::BackendSlots) / millions(Quantity::Slots);
-        assert_near("top-down", figure(&pcm.stdout, "Backend_Bound(%)"), share, 0.03);
+        assert_near("top-down", figure(&pcm.stdout, "System", "Backend_Bound(%)"), share, 0.03);
     }
 }
 
@@ -107,7 +109,7 @@ fn check_bandwidth(chip: Chip) {
     let (node, pcm) = need!(run("pcm-memory", chip, &["-csv"]));
     for (name, quantity) in [("Read", Quantity::DramReads), ("Write", Quantity::DramWrites)] {
         let megabytes = node.total(quantity) as f64 * 64.0 / 1e6;
-        assert_near(name, figure(&pcm.stdout, name), megabytes / LOAD_TIME.as_secs_f64(), 3e-3);
+        assert_near(name, figure(&pcm.stdout, "System", name), megabytes / LOAD_TIME.as_secs_f64(), 3e-3);
     }
 }
 
