@@ -58,7 +58,8 @@ fn fortran_nests_buffered_windows_in_an_exact_one() {
 fn rust_sends_what_threads_left_behind_at_exit() {
     let folder = TempDir::new().unwrap();
     let mut rustc = Command::new(need!(tier::program("rustc")));
-    rustc.args(["--edition=2024", "-Dwarnings", "--extern", "hwtally_marker", "-L"]).arg(built());
+    rustc.args(["--edition=2024", "-Dwarnings", "-L"]).arg(built());
+    rustc.arg(format!("--extern=hwtally_marker={}", built().join("libhwtally_marker.rlib").display()));
     rustc.arg(marker("examples/sort.rs")).arg("--out-dir").arg(folder.path()).succeeds();
 
     let daemon = Daemon::start();

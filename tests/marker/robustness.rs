@@ -5,7 +5,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use hwtally_testkit::{Run, need, tier, wait_until};
+use hwtally_testkit::{Run, hwtally, need, tier, wait_until};
 use serde_json::json;
 
 use crate::setting::{Daemon, Prefix};
@@ -95,6 +95,19 @@ fn a_stuck_daemon_is_waited_for_once_even_while_signals_arrive() {
     assert_eq!(program.wait_with_output().unwrap().stdout, b"-1\n");
     stuck.set_nonblocking(true).unwrap();
     assert_eq!(stuck.incoming().map_while(Result::ok).count(), 1);
+}
+
+#[test]
+fn the_hosts_tsc_is_never_put_in_a_simulated_recording() {
+    let (prefix, scene) = need!(scene("both_kinds"));
+    let recording = prefix.path().join("rec");
+    let mut run =
+        hwtally!("run", "--simulate", "skylake-sp", "-e", "PKG_ENERGY", "--output", &recording, "--");
+    run.arg(scene.get_program()).args(scene.get_args()).env("HWTALLY_TIMEOUT_MS", "100000");
+    assert_eq!(run.succeeds().stdout, "-1\n");
+    let listed = hwtally!("windows", recording, "--json").succeeds().json();
+    let count = |name| listed["windows"].as_array().unwrap().iter().filter(|it| it["name"] == name).count();
+    assert_eq!((count("exact"), count("buffered")), (50, 0));
 }
 
 #[test]

@@ -49,6 +49,12 @@ fn post(link: &Link, requests: impl Iterator<Item = Request>) {
     let mut requests = requests.peekable();
     let Some(mut client) = requests.peek().and_then(|_| link.connect()) else { return };
     link.attempt(|| {
+        if !client.status()?.live {
+            link.lose(
+                "buffered marks carry this host's TSC, but the daemon's node is simulated or a sysroot",
+            );
+            return Ok(());
+        }
         for request in requests {
             match client.post(&request) {
                 Err(Error::Refused(refusal)) => link.lose(refusal),
