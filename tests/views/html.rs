@@ -127,6 +127,22 @@ fn a_restart_with_other_events_is_a_gap_and_not_a_figure() {
 }
 
 #[test]
+fn a_sliver_between_two_samples_is_no_spike() {
+    let mut node = Node::new(header(2));
+    for _ in 0..2 {
+        node.run(5, CALM);
+        // A second's counts show up a microsecond after a sample, as those of a stepping counter can.
+        node.run_with(1, CALM, |sample| sample.tsc -= 1_999_998_000);
+    }
+    let question =
+        "return [hover('Package power', 0.55), hover('Package power', 0.95), plots[0].edges.length];";
+    let seen = need!(ask(&page_of(&node.recording(), &[]), question));
+    assert_says(&seen[0], "socket 0: 240 W");
+    assert_says(&seen[1], "socket 0: 240 W");
+    assert_eq!(seen[2], 11);
+}
+
+#[test]
 fn hostile_names_stay_text() {
     let mut node = Node::new(hostile_header());
     node.start(1, HOSTILE);

@@ -73,7 +73,7 @@ fn every_panel_has_data_and_each_trouble_raises_only_its_own_alert() {
     let cases = [
         ("calm", CALM, None),
         // The rates of STREAM on a socket of c591-803.
-        ("stream", Load { evictions: 62_000_000, read_bytes: 58_000_000_000, ..CALM }, None),
+        ("stream", Load { evictions: 74_000_000, read_bytes: 58_000_000_000, ..CALM }, None),
         (
             "conflict",
             Load { evictions: 80_000_000, read_bytes: 18_000_000_000, ..CALM },

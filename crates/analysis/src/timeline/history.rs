@@ -2,11 +2,11 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use hwtally_model::{Edge, Header, Window, WindowState};
+use hwtally_model::Header;
 use hwtally_store::Recording;
 
-use super::{Board, Cell, Column, Panel, Topic, thin::Thinner};
-use crate::{Break, Interval, Intervals, Result, Selection, Totals};
+use super::{Board, Cell, Column, Panel, Span, Topic, clock::Clock, thin::Thinner};
+use crate::{Interval, Intervals, Result, Selection, Totals};
 
 /// For each topic, the most panels and the most cells. The cells decide the size of an HTML report.
 const BUDGETS: [(Topic, usize, usize); 7] = [
@@ -19,7 +19,9 @@ const BUDGETS: [(Topic, usize, usize); 7] = [
     (Topic::Events, 96, 26_000),
 ];
 const MOST_COLUMNS: usize = 4096;
-const MOST_WINDOWS: usize = 2000;
+/// Marks can leave microseconds between samples. Counters that move in steps, as energy does each
+/// millisecond, would show false spikes there, so such an interval joins a neighbour.
+const SHORTEST_CELL: f64 = 0.05;
 
 /// No doubt; a trace that some run lacks; and what stands for any reason past the last that fits.
 const FIRST_REASONS: [&str; 3] =
@@ -34,20 +36,12 @@ pub struct Section {
     pub columns: Vec<Column>,
 }
 
-/// A window, in seconds on the timeline. It may reach past either end.
-pub struct Span {
-    pub name: String,
-    pub state: WindowState,
-    pub from: f64,
-    pub to: f64,
-}
-
 pub struct Timeline {
     /// The wall clock at second 0.
     pub wall_ns: i64,
     pub seconds: f64,
-    /// How many there were before thinning.
-    pub intervals: usize,
+    /// Some cells had to be joined to fit.
+    pub is_thinned: bool,
     pub sections: Vec<Section>,
     /// What [`Cell::reason`] points into.
     pub reasons: Vec<String>,
@@ -78,24 +72,30 @@ impl Timeline {
         };
         let (mut sections, mut thinners): (Vec<_>, Vec<_>) = BUDGETS.iter().filter_map(section).unzip();
         let mut reasons = Reasons((0..).zip(FIRST_REASONS).map(|(at, reason)| (reason.into(), at)).collect());
-        let (mut clock, mut reader) = (Clock::default(), None);
+        let (mut clock, mut reader) = (Clock::default(), None::<Reader>);
+        let last = *selection.samples().end();
+        let last_tsc = recording.samples(last..).advance()?.map_or(u64::MAX, |(_, sample)| sample.tsc);
 
         let mut intervals = Intervals::new(recording, selection.samples());
         while let Some(interval) = intervals.advance()? {
             progress(interval.after.sequence);
-            let Some(seconds) = clock.advance(&interval) else { continue };
-            reader.take_if(|reader: &mut Reader| !Arc::ptr_eq(reader.totals.header(), interval.header));
+            if let Some(reader) = reader.as_mut().filter(|reader| reader.is_due(&interval, last_tsc)) {
+                reader.empty_into(&mut thinners, &mut reasons);
+            }
+            reader.take_if(|reader| !Arc::ptr_eq(reader.totals.header(), interval.header));
             let reader = reader.get_or_insert_with(|| Reader::new(interval.header, &sections));
-            reader.read(&interval, seconds, &mut reasons, &mut thinners);
+            reader.add(&interval, clock.advance(&interval));
         }
+        reader.iter_mut().for_each(|reader| reader.empty_into(&mut thinners, &mut reasons));
 
+        let is_thinned = thinners.iter().any(Thinner::has_joined);
         sections.iter_mut().zip(thinners).for_each(|(section, thinner)| section.columns = thinner.columns);
         let (windows, windows_left_out) = clock.place(recording.windows_during(selection.samples())?);
-        let Clock { wall_ns, seconds, intervals, .. } = clock;
+        let Clock { wall_ns, seconds, .. } = clock;
         Ok(Timeline {
             wall_ns,
             seconds,
-            intervals,
+            is_thinned,
             sections,
             reasons: reasons.in_order(),
             windows,
@@ -126,7 +126,10 @@ impl Reasons {
 /// Turns the intervals under one header into cells.
 struct Reader {
     board: Board,
+    /// Of the intervals that are in no cell yet.
     totals: Totals,
+    seconds: f64,
+    is_gap: bool,
     /// For each trace of each section, its panel and trace on this header's board.
     places: Vec<Vec<Option<(usize, usize)>>>,
 }
@@ -149,13 +152,31 @@ impl Reader {
         };
         let places =
             sections.iter().map(|section| section.panels.iter().flat_map(places_of).collect()).collect();
-        Reader { board, totals: Totals::new(header.clone()), places }
+        Reader { board, totals: Totals::new(header.clone()), seconds: 0.0, is_gap: false, places }
     }
 
-    fn read(&mut self, interval: &Interval, seconds: f64, reasons: &mut Reasons, thinners: &mut [Thinner]) {
-        self.totals.clear();
+    fn add(&mut self, interval: &Interval, seconds: f64) {
         self.totals.add(interval);
+        self.seconds += seconds;
+        self.is_gap = interval.gap.is_some();
+    }
+
+    /// Whether what it holds makes a cell apart from `next`.
+    fn is_due(&self, next: &Interval, last_tsc: u64) -> bool {
+        let header = self.totals.header();
+        let shortest = (header.interval_ns as f64 / 2e9).clamp(1e-9, SHORTEST_CELL);
+        let remaining = last_tsc.abs_diff(next.before.tsc) as f64 / header.tsc_hz;
+        let is_break = self.is_gap || next.gap.is_some() || !Arc::ptr_eq(header, next.header);
+        is_break || self.seconds.min(remaining) >= shortest
+    }
+
+    fn empty_into(&mut self, thinners: &mut [Thinner], reasons: &mut Reasons) {
         self.board.read(&self.totals);
+        self.totals.clear();
+        let seconds = std::mem::take(&mut self.seconds);
+        if !seconds.is_normal() {
+            return;
+        }
         let mut cell = |place: &Option<(usize, usize)>| match *place {
             Some((panel, trace)) => {
                 let reading = &self.board.panels[panel].traces[trace].reading;
@@ -166,55 +187,5 @@ impl Reader {
         for (thinner, places) in thinners.iter_mut().zip(&self.places) {
             thinner.push(seconds, &places.iter().map(&mut cell).collect::<Vec<_>>());
         }
-    }
-}
-
-/// Lays runs end to end on one axis of seconds.
-#[derive(Default)]
-struct Clock {
-    wall_ns: i64,
-    seconds: f64,
-    intervals: usize,
-    /// For each run: a TSC value, its place on the axis, and the TSC's rate.
-    anchors: HashMap<u64, (u64, f64, f64)>,
-}
-
-impl Clock {
-    /// The length of `interval` on the axis, unless no time passed in it.
-    fn advance(&mut self, interval: &Interval) -> Option<f64> {
-        let Interval { header, before, after, gap, .. } = interval;
-        let seconds = match gap {
-            // The TSC cannot tell. No rate is drawn here, so the wall clock is good enough.
-            Some(Break::Reboot) => (after.wall_ns.saturating_sub(before.wall_ns) as f64 / 1e9).max(1.0),
-            _ => Some(interval.seconds()).filter(|seconds| seconds.is_normal())?,
-        };
-        if self.intervals == 0 {
-            self.wall_ns = before.wall_ns;
-        }
-        self.intervals += 1;
-        self.seconds += seconds;
-        self.anchors.entry(header.run).or_insert((after.tsc, self.seconds, header.tsc_hz));
-        Some(seconds)
-    }
-
-    fn seconds_at(&self, edge: &Edge) -> f64 {
-        match self.anchors.get(&edge.run) {
-            Some(&(tsc, seconds, hz)) => seconds + edge.tsc.wrapping_sub(tsc).cast_signed() as f64 / hz,
-            None => edge.wall_ns.saturating_sub(self.wall_ns) as f64 / 1e9,
-        }
-    }
-
-    /// The spans of the windows that reach into the axis, and how many more there are.
-    fn place(&self, windows: Vec<Window>) -> (Vec<Span>, usize) {
-        let span = |Window { name, state, start, end, .. }| {
-            let (from, to) = (self.seconds_at(&start), end.map_or(self.seconds, |end| self.seconds_at(&end)));
-            (to > 1e-9 && from < self.seconds - 1e-9).then_some(Span { name, state, from, to })
-        };
-        let mut spans: Vec<_> = windows.into_iter().filter_map(span).collect();
-        let left_out = spans.len().saturating_sub(MOST_WINDOWS);
-        spans.sort_by(|a, b| (b.to - b.from).total_cmp(&(a.to - a.from)));
-        spans.truncate(MOST_WINDOWS);
-        spans.sort_by(|a, b| a.from.total_cmp(&b.from));
-        (spans, left_out)
     }
 }

@@ -3,6 +3,7 @@
 
 mod board;
 mod catalogue;
+mod clock;
 mod history;
 mod ledger;
 mod recent;
@@ -10,7 +11,8 @@ mod thin;
 
 pub use board::{Board, Panel, Reading, Topic, Trace};
 pub use catalogue::shown_units;
-pub use history::{Section, Span, Timeline};
+pub use clock::Span;
+pub use history::{Section, Timeline};
 pub use ledger::{Entry, Ledger, Scrape};
 pub use recent::{Snapshot, sample_after};
 pub use thin::{Cell, Column};

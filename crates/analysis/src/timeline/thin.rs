@@ -71,7 +71,11 @@ impl Thinner {
         Thinner { columns: Vec::new(), capacity: capacity.max(8), longest: 0.0 }
     }
 
-    pub fn end(&self) -> f64 {
+    pub fn has_joined(&self) -> bool {
+        self.longest > 0.0
+    }
+
+    fn end(&self) -> f64 {
         self.columns.last().map_or(0.0, |column| column.to)
     }
 

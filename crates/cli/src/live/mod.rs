@@ -11,9 +11,9 @@ use hwtally_store::Recording;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Watches a node live, by socket, CPU, CHA and channel, or replays a recording
+    /// Watch a node live, by socket, CPU, CHA and channel, or replay a recording
     Top(top::Top),
-    /// Serves a node's counters to Prometheus
+    /// Serve a node's counters to Prometheus
     Serve(serve::Serve),
 }
 

@@ -37,16 +37,16 @@ pub struct Top {
     /// The recorded time in each screen
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = positive_seconds)]
     over: f64,
-    /// Starts at this sample [default: the first of a replay, or else the newest]
+    /// Start at this sample [default: the first of a replay, or else the newest]
     #[arg(long, value_name = "SAMPLE")]
     at: Option<u64>,
     /// The page to start on
     #[arg(long, default_value = PAGES[0], ignore_case = true, value_parser = PossibleValuesParser::new(PAGES).map(page_number))]
     page: usize,
-    /// Prints one page and exits, as it does without a terminal
+    /// Print one page and exit, as happens without a terminal
     #[arg(long)]
     once: bool,
-    /// Prints the readings of every page as JSON, and exits
+    /// Print the readings of every page as JSON, and exit
     #[arg(long)]
     json: bool,
 }

@@ -132,8 +132,10 @@ function drawLines(sheet, plot) {
   for (const { from, to } of sheet.windowsInView()) shade.rect(sheet.x(from), 0, Math.max(1, sheet.x(to) - sheet.x(from)), height);
   pen.fillStyle = colour("--shade");
   pen.fill(shade);
-  const hatching = sheet.hatching();
-  for (const { left, right, reason } of rows.flat()) if (reason) sheet.box(left, 0, right - left, height, hatching);
+  const doubts = new Path2D();
+  for (const { left, right, reason } of rows.flat()) if (reason) doubts.rect(left, 0, Math.max(2, right - left), height);
+  Object.assign(pen, { globalAlpha: 0.6, fillStyle: sheet.hatching() });
+  pen.fill(doubts);
 
   rows.forEach((strips, row) => {
     const ink = colour(INKS[row % INKS.length]);
@@ -149,8 +151,9 @@ function drawLines(sheet, plot) {
         line[Number.isNaN(strips[at - 1]?.mean ?? NaN) ? "moveTo" : "lineTo"](strip.left, y(strip[statistic]));
         line.lineTo(Math.max(strip.right, strip.left + 1), y(strip[statistic]));
       });
-      const lineWidth = statistic === "mean" ? 1.6 : 0.8;
-      Object.assign(pen, { globalAlpha: 0.85, strokeStyle: ink, lineWidth, lineJoin: "round" });
+      // The first is wider, so that it shows from under an equal one.
+      const lineWidth = statistic !== "mean" ? 0.8 : row === 0 && rows.length > 1 ? 3 : 1.4;
+      Object.assign(pen, { globalAlpha: 1, strokeStyle: ink, lineWidth, lineJoin: "round" });
       pen.stroke(line);
     }
   });

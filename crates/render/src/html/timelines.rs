@@ -92,10 +92,9 @@ pub fn add(page: &mut Page, timeline: &Timeline) -> io::Result<()> {
         let figures: Vec<_> = chosen.map(|(position, plot)| plot.figure(position)).collect();
         (figures.len(), format!("<div class=plots>{}</div>", figures.join("\n")))
     };
-    let is_thinned = timeline.sections.iter().any(|section| section.columns.len() < timeline.intervals);
 
-    page.markup(&format!("<style>\n{STYLE}</style>\n<section>{}", toolbar(is_thinned)));
-    if is_thinned {
+    page.markup(&format!("<style>\n{STYLE}</style>\n<section>{}", toolbar(timeline.is_thinned)));
+    if timeline.is_thinned {
         page.paragraph(
             "Neighbouring intervals are joined: a line is their mean, in a band from the lowest to the highest. \
              A report on a window or on fewer samples has more detail.",

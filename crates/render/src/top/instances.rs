@@ -93,6 +93,9 @@ fn grid(panel: &Panel, form: Form, width: usize) -> Vec<Line<'static>> {
         let gutter = format!("{socket:<3}{:>4} ", traces[0].index.unwrap_or_default()).dark_gray();
         (form != Form::Bars).then_some(gutter).into_iter().chain(traces.iter().map(cell)).collect()
     };
-    let sockets = panel.traces.chunk_by(|a, b| a.socket == b.socket);
-    sockets.flat_map(|traces| traces.chunks(across.max(1))).map(row).collect()
+    // A row is labelled by its first, so it ends where the numbering jumps, as to the second threads.
+    let step = |a: &Trace, b: &Trace| b.index.unwrap_or_default().abs_diff(a.index.unwrap_or_default());
+    let usual = panel.traces.windows(2).map(|pair| step(&pair[0], &pair[1])).min().unwrap_or(1);
+    let runs = panel.traces.chunk_by(|a, b| a.socket == b.socket && step(a, b) == usual);
+    runs.flat_map(|traces| traces.chunks(across.max(1))).map(row).collect()
 }

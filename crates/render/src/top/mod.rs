@@ -15,7 +15,7 @@ use ratatui::{
     layout::{Constraint, Layout, Rect},
     style::{Color, Stylize},
     text::{Line, Span},
-    widgets::{Paragraph, Widget},
+    widgets::{Paragraph, Widget, Wrap},
 };
 
 pub const PAGES: [&str; 6] = ["sockets", "cpus", "chas", "channels", "events", "windows"];
@@ -77,17 +77,25 @@ impl Screen {
     }
 
     pub fn draw(&mut self, area: Rect, buffer: &mut Buffer) {
-        let [head, body, foot] =
-            Layout::vertical([Constraint::Length(2), Constraint::Fill(1), Constraint::Length(2)]).areas(area);
-        let lines = self.body(area.width.into(), body.height.into());
-        let hidden = lines.len().saturating_sub(body.height.into());
+        let height = usize::from(area.height.saturating_sub(4));
+        let lines = self.body(area.width.into(), height);
+        let hidden = lines.len().saturating_sub(height);
         self.scroll = self.scroll.min(hidden);
+        // A long reason takes up to two rows that the page leaves free.
+        let spare = height.saturating_sub(lines.len()).min(2) as u16;
+        let rows = [
+            Constraint::Length(2),
+            Constraint::Fill(1),
+            Constraint::Length(1 + spare),
+            Constraint::Length(1),
+        ];
+        let [head, body, doubt, foot] = Layout::vertical(rows).areas(area);
         Paragraph::new(self.head().to_vec()).render(head, buffer);
         Paragraph::new(lines[self.scroll..].to_vec()).render(body, buffer);
+        Paragraph::new(self.doubt()).wrap(Wrap { trim: true }).render(doubt, buffer);
         let more = if self.scroll < hidden { "↓ more  " } else { "" };
         let keys = "1-6 page  ←→ quantity  space pause  , . step  < > jump  +- speed  q quit";
-        Paragraph::new(vec![self.doubt(), Line::from(vec![more.bold(), keys.dark_gray()])])
-            .render(foot, buffer);
+        Line::from(vec![more.bold(), keys.dark_gray()]).render(foot, buffer);
     }
 
     /// The whole page as plain text, however long it is.

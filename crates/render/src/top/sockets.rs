@@ -13,6 +13,8 @@ use super::{block, quantity, sign};
 
 const COLUMN: usize = 13;
 const SHORTEST_TITLE: usize = 22;
+/// Leaves a gap between the trends of neighbouring rows.
+const TALLEST: f64 = 0.75;
 
 pub fn lines(panels: &[&Panel], history: &VecDeque<Snapshot>, width: usize) -> Vec<Line<'static>> {
     let traces = panels.iter().flat_map(|panel| &panel.traces);
@@ -66,6 +68,6 @@ fn trend(panel: &Panel, sockets: &[Option<u32>], history: &VecDeque<Snapshot>, w
     if sums.len() < 2 {
         String::new()
     } else {
-        sums.iter().map(|sum| sum.map_or(' ', |sum| block(sum / highest))).collect()
+        sums.iter().map(|sum| sum.map_or(' ', |sum| block(TALLEST * sum / highest))).collect()
     }
 }
