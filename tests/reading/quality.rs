@@ -56,6 +56,23 @@ fn what_was_not_measured_is_null_and_is_explained_once() {
 }
 
 #[test]
+fn what_reasons_have_in_common_is_said_once() {
+    let denied = |event, why: &str| Series { unavailable: Some(why.into()), ..on_cpu(event, 0) };
+    let mut script = Script::of([
+        denied("A", "direct: no msr. perf: no PMU. files: none"),
+        denied("B", "direct: no msr. perf: no such event"),
+        on_cpu("C", 0),
+    ]);
+    script.step_with(SECOND, &[], &[(0, Flag::NOT_MEASURED), (1, Flag::NOT_MEASURED)]);
+    let notes = [
+        "Not measured: A, B: direct: no msr.",
+        "Not measured: A: perf: no PMU. files: none.",
+        "Not measured: B: perf: no such event.",
+    ];
+    assert_eq!(script.whole()["notes"], json!(notes));
+}
+
+#[test]
 fn a_missing_channel_makes_the_sum_partial_and_is_named() {
     let mut script =
         Script::of([0, 1, 2].map(|channel| on(Unit::Imc, "UNC_M_CAS_COUNT.RD", 1, Some(channel))));

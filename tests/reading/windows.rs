@@ -83,6 +83,19 @@ fn a_window_across_a_restart_is_partial_and_joins_the_series_of_both_runs() {
 }
 
 #[test]
+fn an_edge_whose_sample_was_never_written_takes_nothing_from_the_next_run() {
+    let mut script = Script::of([on_cpu("E", 0)]);
+    let job = script.start("job", None, &[]);
+    script.step(&[1]);
+    script.sample.sequence += 2;
+    script.end(job, None);
+    script.sample.sequence -= 2;
+    script.restart();
+    script.step(&[1000]);
+    assert_counter(&script.window("job")["counters"][0], Some(1), "partial", "beyond the samples");
+}
+
+#[test]
 fn no_time_is_taken_across_a_reboot() {
     let mut script = Script::of([on_cpu("E", 0)]);
     let job = script.start("job", None, &[]);

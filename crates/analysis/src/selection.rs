@@ -65,6 +65,8 @@ impl<'a> Locator<'a> {
     /// The point of `edge`, and whether it had to be moved there. That of a run with no samples is `otherwise`.
     fn edge(&mut self, edge: &Edge, otherwise: u64) -> Result<(Point, bool)> {
         let (point, moved) = match (edge.sample, self.runs.iter().find(|run| run.id == edge.run)) {
+            // If the sample of a mark was never written, the next run may have taken its number.
+            (Some(sequence), Some(run)) if sequence > run.span.last => (Point::at(run.span.last), true),
             (Some(sequence), _) => (Point::at(sequence), false),
             (None, Some(&run)) => self.tsc(run, edge.tsc)?,
             (None, None) => (Point::at(otherwise), true),

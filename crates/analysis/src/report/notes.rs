@@ -1,12 +1,18 @@
 //! What a reader of a report should know, each thing said once.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
-use hwtally_model::{CpuList, GapCause, Header, Quality, Record, Unit, Window, WindowState};
+use hwtally_model::{CpuList, Flag, GapCause, Header, Quality, Record, Unit, Window, WindowState};
 use hwtally_store::Recording;
 
 use super::MetricRow;
-use crate::{By, Group, Result, Selection, Totals, groups, totals::Cause};
+use crate::{
+    By, Group, Result, Selection, Totals, groups,
+    totals::{Cause, Objection},
+};
 
 /// How many things of one kind are named before the rest are only counted.
 const NAMED: usize = 4;
@@ -47,30 +53,39 @@ pub fn on_selection(header: &Header, selection: &Selection, by: By) -> Vec<Strin
     notes
 }
 
-/// One note for each reason, with the events that it touches.
+/// Each sentence of a reason once, with the events that it touches; the worst and the widest first.
 pub fn on_counters(totals: &Totals) -> Vec<String> {
     let events = groups(totals.header(), By::Node);
     let mut general = BTreeMap::new();
-    let mut touched: BTreeMap<_, Vec<&Group>> = BTreeMap::new();
-    for event in &events {
-        for objection in totals.objections(&event.members) {
-            if let Cause::Stretch(quality, text) = objection.cause {
+    let mut touched: BTreeMap<_, (usize, BTreeSet<usize>)> = BTreeMap::new();
+    for (position, event) in events.iter().enumerate() {
+        for Objection { cause, quality, text, instances } in totals.objections(&event.members) {
+            if let Cause::Stretch(quality, text) = cause {
                 general.insert(text, quality);
-            } else {
-                let key = (std::cmp::Reverse(objection.quality), objection.text, objection.instances);
-                touched.entry(key).or_default().push(event);
+                continue;
+            }
+            // Why a series is unavailable is told back end by back end, and events share some of the story.
+            let parts = if cause == Cause::Flag(Flag::NOT_MEASURED) { usize::MAX } else { 1 };
+            for sentence in text.trim_end_matches('.').splitn(parts, ". ") {
+                let order = touched.len();
+                let key = (quality, instances.clone(), sentence.to_owned());
+                touched.entry(key).or_insert((order, BTreeSet::new())).1.insert(position);
             }
         }
     }
+    let mut stories: BTreeMap<_, BTreeMap<usize, String>> = BTreeMap::new();
+    for ((quality, instances, sentence), (order, some)) in touched {
+        stories.entry((Reverse((quality, some.len())), some, instances)).or_default().insert(order, sentence);
+    }
     let general =
         general.into_iter().map(|(text, quality)| format!("{}: every counter: {text}.", verdict(quality)));
-    let particular = touched.into_iter().map(|((quality, text, instances), some)| {
+    let particular = stories.into_iter().map(|((Reverse((quality, _)), some, instances), sentences)| {
+        let names = name_events(&Vec::from_iter(some.into_iter().map(|position| &events[position])), &events);
         let place = instances.map(|instances| format!(" on {instances}")).unwrap_or_default();
         format!(
-            "{}: {}{place}: {}.",
-            verdict(quality.0),
-            name_events(&some, &events),
-            text.trim_end_matches('.')
+            "{}: {names}{place}: {}.",
+            verdict(quality),
+            Vec::from_iter(sentences.into_values()).join(". ")
         )
     });
     let offline = Some(totals.offline_cpus()).filter(|cpus| !cpus.0.is_empty());
@@ -90,7 +105,7 @@ fn name_events(some: &[&Group], all: &[Group]) -> String {
     }
     let units = (!units.is_empty()).then(|| format!("all {} events", units.join(", ")));
     let events = (!events.is_empty()).then(|| some_of(&events));
-    units.into_iter().chain(events).collect::<Vec<_>>().join("; ")
+    units.into_iter().chain(events).collect::<Vec<_>>().join(" and ")
 }
 
 /// The reasons that are a metric's own, and not those of its counters.

@@ -12,7 +12,7 @@ use std::{
 
 pub use figure::Figure;
 use hwtally_model::{Header, Kind, Series, Unit};
-pub(crate) use objection::Cause;
+pub(crate) use objection::{Cause, Objection};
 pub use pass::each_window;
 use tally::Tally;
 

@@ -33,6 +33,9 @@ fn metric_cell(row: &MetricRow) -> String {
 fn counter_cell(CounterRow { group, figure, .. }: &CounterRow) -> String {
     let text = match group.kind {
         Kind::Counter if group.units.is_empty() => figure.count.map(grouped),
+        Kind::Gauge if group.units.is_empty() && figure.min == figure.max => {
+            figure.value.map(|level| level.to_string())
+        }
         Kind::Counter | Kind::Gauge => figure.value.map(|value| quantity(value, &group.units)),
         Kind::Bits => figure.bits.map(|bits| format!("{bits:#x}")),
     };
@@ -42,7 +45,7 @@ fn counter_cell(CounterRow { group, figure, .. }: &CounterRow) -> String {
 /// A counter's rate, or a gauge's range.
 fn trend_cell(CounterRow { group, figure, .. }: &CounterRow) -> String {
     let units = &*group.units;
-    match (figure.rate, figure.min.zip(figure.max)) {
+    match (figure.rate.filter(|&rate| rate != 0.0), figure.min.zip(figure.max)) {
         (Some(rate), _) => match units {
             "" => quantity(rate, "1/s"),
             "J" => quantity(rate, "W"),
