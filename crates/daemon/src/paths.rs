@@ -1,9 +1,9 @@
 //! Refuses paths through which another user could redirect what we write.
 
 use std::{
-    fs::{self, DirBuilder, Metadata},
+    fs::{self, DirBuilder, Metadata, Permissions},
     io::ErrorKind,
-    os::unix::fs::{DirBuilderExt, MetadataExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     path::{Component, Path, PathBuf},
 };
 
@@ -12,10 +12,11 @@ use nix::{sys::stat::Mode, unistd::geteuid};
 
 const MOST_LINKS: usize = 40;
 
-/// Whose directories and links may lie on a path: root's, ours and perhaps one more user's.
+/// Which directories and links may lie on a path. By default, only root's and ours.
 #[derive(Clone, Copy, Default)]
 pub struct Trust {
-    pub also: Option<u32>,
+    also: Option<u32>,
+    open_ancestors: bool,
 }
 
 /// A directory that was checked, with no symbolic link left in its path.
@@ -25,6 +26,14 @@ pub struct Directory {
 }
 
 impl Trust {
+    /// For a command that runs whatever its user says. That user gains nothing by redirecting it, even
+    /// through `sudo`, and may well keep results under an open scratch directory.
+    pub fn for_a_command() -> Trust {
+        let is_root = geteuid().is_root();
+        let sudo_user = std::env::var("SUDO_UID").ok().filter(|_| is_root);
+        Trust { also: sudo_user.and_then(|uid| uid.parse().ok()), open_ancestors: !is_root }
+    }
+
     /// A directory that only its owner can write, created with `mode` if it is missing.
     pub fn own_directory(self, path: &Path, mode: u32) -> Result<Directory> {
         // Collecting the components drops a trailing slash, which would hide a link.
@@ -80,7 +89,10 @@ impl Trust {
             bail!("{shown} is not a directory");
         } else if geteuid().is_root() && !self.owns(found) {
             bail!("{shown} belongs to uid {owner}, who could redirect root's writes; choose another place");
-        } else if self.others_can_write(found) && found.mode() & Mode::S_ISVTX.bits() == 0 {
+        } else if !self.open_ancestors
+            && self.others_can_write(found)
+            && found.mode() & Mode::S_ISVTX.bits() == 0
+        {
             bail!("{shown} is writable by others; run `chmod go-w` on it, or choose another place");
         }
         Ok(())
@@ -97,8 +109,10 @@ impl Trust {
     }
 }
 
+/// The mode holds whatever the umask, so that the group can always pass through to the socket.
 fn create_if_missing(path: &Path, mode: u32) -> Result<bool> {
-    match DirBuilder::new().mode(mode).create(path) {
+    let set_mode = |()| fs::set_permissions(path, Permissions::from_mode(mode));
+    match DirBuilder::new().mode(mode).create(path).and_then(set_mode) {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
         Err(error) => Err(error).with_context(|| format!("cannot create {}", path.display())),
@@ -107,7 +121,7 @@ fn create_if_missing(path: &Path, mode: u32) -> Result<bool> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::{PermissionsExt, symlink};
+    use std::os::unix::fs::symlink;
 
     use super::*;
 

@@ -9,7 +9,6 @@ use std::{
 use anyhow::{Context, Result};
 use hwtally_protocol::{Client, DEFAULT_TIMEOUT};
 use hwtally_store::Options;
-use nix::unistd::geteuid;
 use tempfile::TempDir;
 
 use crate::{
@@ -39,9 +38,7 @@ impl PrivateDaemon {
         let scratch =
             tempfile::Builder::new().prefix("hwtally-").permissions(Permissions::from_mode(0o700)).tempdir();
         let scratch = scratch.context("cannot make a temporary directory; set TMPDIR")?;
-        // Whoever may run a command through sudo has nothing to gain by redirecting it.
-        let sudo_user = std::env::var("SUDO_UID").ok().filter(|_| geteuid().is_root());
-        let trust = Trust { also: sudo_user.and_then(|uid| uid.parse().ok()) };
+        let trust = Trust::for_a_command();
         let lasting = plan.output.is_some();
         let options = Options { compact: lasting, ..Options::default() };
         let storage = Storage { options, sync_period: lasting.then_some(Storage::SYNC_PERIOD) };

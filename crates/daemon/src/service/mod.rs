@@ -105,10 +105,9 @@ impl Service {
         let Setup { mut plan, fixed, storage, policy } = Setup::read(&arguments, None)?;
         let signals = prepare_process()?;
         fixed.group.map(privilege::join).transpose()?;
-        umask(Mode::from_bits_truncate(0o022));
+        umask(Mode::from_bits_truncate(0o077));
         let site = Site::claim(&fixed.socket, &fixed.output, storage, Trust::default())?;
         plan.prepare_state_dir(Trust::default())?;
-        umask(Mode::from_bits_truncate(0o077));
         plan.machine = privilege::confine(plan.machine)?;
         let (machine, state_dir) = (plan.machine.clone(), plan.settings.state_dir.clone());
         let engine = Engine::start(plan, site, policy)?;
