@@ -34,6 +34,7 @@ MARGIN_OVER_TIME = 1.25
 SIGNIFICANCE = 0.05
 STEADY = 0.001
 MINOR = 0.05
+PROCFS_HANDICAP = 0.03
 
 RUN = ["host", "id", "start_tsc"]
 EVENT = ["unit", "event"]
@@ -258,6 +259,7 @@ def rank(events: Sequence[Row], rules: Sequence[Record], study: Study) -> list[R
     def place(finding: Record) -> tuple[int, float]:
         r = finding["r"] or 0.0
         strength = abs(r) + math.copysign(1, r) * (finding["separation"] or 0.0)
+        strength -= PROCFS_HANDICAP if finding["unit"] == "os" else 0.0
         return (SUSPECTS + RULED_OUT + UNDECIDED).index(finding["verdict"]), -strength
 
     return sorted(findings, key=place)

@@ -108,6 +108,19 @@ fn keeps_bad_runs_and_bad_counts_apart_and_says_so() {
 }
 
 #[test]
+fn a_counter_that_never_counted_is_named_and_not_cleared() {
+    let folder = tempdir().unwrap();
+    let mut node = faulting_node(folder.path());
+    node.sample.flags.fill(Flag::READ_FAILED);
+    (0..6).for_each(|_| node.window("app", &[], 1.0, [0.0, 0.0]));
+    let recording = node.close();
+    for mut command in [hwtally!("ensemble", &recording), hwtally!("compare", &recording, &recording)] {
+        let text = command.succeeds().stdout;
+        assert!(text.contains("says why: page-faults") && !text.contains("Ruled out"), "{text}");
+    }
+}
+
+#[test]
 fn labels_pick_and_group_runs() {
     let folder = tempdir().unwrap();
     let mut node = faulting_node(folder.path());

@@ -3,7 +3,7 @@
 mod gate;
 mod ratio;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use hwtally_model::Labels;
 use serde::Serialize;
@@ -177,9 +177,10 @@ impl Compared {
             (key.clone(), Ratio::of(&values(a), &values(b)))
         };
         let keys: BTreeSet<_> = a.runs().chain(b.runs()).flat_map(|run| run.values.keys()).collect();
-        let only_in_b = b.table.columns.iter().filter(|column| a.table.find(&column.counter).is_none());
+        let in_a: HashSet<_> = a.table.measured().map(|column| &column.counter).collect();
+        let only_in_b = b.table.measured().filter(|column| !in_a.contains(&column.counter));
         let (mut energy, mut counters) = (BTreeMap::new(), Vec::new());
-        for counter in a.table.columns.iter().chain(only_in_b).map(|column| &column.counter) {
+        for counter in a.table.measured().chain(only_in_b).map(|column| &column.counter) {
             let ratio = Ratio::of(&a.counts(counter), &b.counts(counter));
             match ENERGY.iter().find(|(_, event)| *event == counter.event) {
                 Some(&(metric, _)) => drop(energy.insert(metric, ratio)),

@@ -1,5 +1,6 @@
 //! A verdict on every counter, and their order.
 
+use hwtally_model::Unit;
 use serde::Serialize;
 
 use super::{
@@ -17,6 +18,8 @@ const LEAST_NORMAL_RUNS: usize = 4;
 const STEADY: f64 = 0.001;
 /// A hardware event is minor if its excess is under this share of the largest one's.
 const MINOR: f64 = 0.05;
+/// Where perf and procfs count the same thing, perf's count comes first: it is exact, and by CPU.
+const PROCFS_HANDICAP: f64 = 0.03;
 
 /// Suspects come first, in the order in which they are listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -77,7 +80,8 @@ pub struct Finding {
 impl Finding {
     fn strength(&self) -> f64 {
         let r = self.r.unwrap_or(0.0);
-        r.abs() + self.separation.unwrap_or(0.0) * r.signum()
+        let handicap = if self.counter.unit == Unit::Os { PROCFS_HANDICAP } else { 0.0 };
+        r.abs() + self.separation.unwrap_or(0.0) * r.signum() - handicap
     }
 }
 
@@ -164,7 +168,7 @@ fn mark_minor(candidates: &mut [Candidate], verdict: Verdict) {
 
 /// By verdict, and then strongest first.
 pub(super) fn rank(table: &Runs, timing: &Timing) -> Vec<Finding> {
-    let mut candidates: Vec<_> = table.columns.iter().map(|column| examine(column, timing)).collect();
+    let mut candidates: Vec<_> = table.measured().map(|column| examine(column, timing)).collect();
     holm(candidates.iter_mut().filter_map(|candidate| candidate.finding.p.as_mut()));
     candidates.iter_mut().for_each(|candidate| candidate.judge(timing.median));
     mark_minor(&mut candidates, Verdict::Likely);

@@ -163,13 +163,20 @@ impl Runs {
         }
     }
 
+    /// The columns that have a usable value in some run.
+    pub(crate) fn measured(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| !column.values.is_empty())
+    }
+
     /// The notes, and then which counts were left out or are estimates.
     pub(crate) fn caveats(&self) -> Vec<String> {
         let mut events_by_fate: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-        for Column { counter, estimated, unusable, .. } in &self.columns {
+        for Column { counter, values, estimated, unusable } in &self.columns {
             let mut add = |fate| events_by_fate.entry(fate).or_default().push(&counter.event);
             let total = self.runs.len();
-            if let Some((reason, _)) = unusable.iter().max_by_key(|&(_, runs)| runs) {
+            if values.is_empty() {
+                add("No run has a usable count of these, and `hwtally report` says why".into());
+            } else if let Some((reason, _)) = unusable.iter().max_by_key(|&(_, runs)| runs) {
                 let runs: usize = unusable.values().sum();
                 let chiefly = if unusable.len() > 1 { "chiefly: " } else { "" };
                 add(format!("Counts are left out in {runs} of {total} runs ({chiefly}{reason})"));

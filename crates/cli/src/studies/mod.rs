@@ -16,6 +16,8 @@ use hwtally_render::studies::Document;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
+use crate::recording::parse_label;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Find the slow runs among many, and the counters that explain them
@@ -39,7 +41,7 @@ struct ChoiceArgs {
     #[arg(long, value_name = "NAME")]
     window: Option<String>,
     /// Take only the windows with this label (repeatable)
-    #[arg(long = "label", value_name = "K=V", value_parser = key_and_value)]
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse_label)]
     labels: Vec<(String, String)>,
     /// Sum counters over this CPU socket alone, and not over the node
     #[arg(long, value_name = "N")]
@@ -86,11 +88,6 @@ impl OutputArgs {
 fn read_runs(paths: &[PathBuf], choice: &Choice) -> anyhow::Result<Runs> {
     let bar = ProgressBar::new(1000).with_finish(indicatif::ProgressFinish::AndClear);
     Ok(Runs::read(paths, choice, |share| bar.set_position((share * 1000.0) as u64))?)
-}
-
-fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok((key.into(), value.into()))
 }
 
 /// Reads `10` or `10%` as 0.1.

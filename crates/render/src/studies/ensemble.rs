@@ -125,8 +125,10 @@ fn verdict_words(verdict: Verdict) -> &'static str {
 }
 
 fn slope(finding: &Finding) -> String {
-    let per = if finding.counter.units.is_empty() { "event" } else { &finding.counter.units };
-    or_dash(finding.slope_ns, |ns| format!("{} ns/{per}", quantity(ns, "")))
+    or_dash(finding.slope_ns, |ns| match finding.counter.units.as_str() {
+        "" => format!("{} ns/event", quantity(ns, "")),
+        units => format!("{} s/{units}", quantity(ns * 1e-9, "")),
+    })
 }
 
 fn suspect_row(finding: &Finding) -> Vec<String> {

@@ -12,7 +12,10 @@ use hwtally_model::printable;
 
 pub use phrases::group_name;
 
-use crate::html::{Chart, Page};
+use crate::{
+    html::{Chart, Page},
+    terminal::write_table,
+};
 
 const SIMULATED: &str = "These counts are simulated.";
 /// Unless all are asked for, a table on a terminal ends after this many rows.
@@ -76,13 +79,15 @@ impl Document {
             match block {
                 Block::Heading(text) => writeln!(out, "{}", printable(text))?,
                 Block::Sentences(lines) => {
-                    lines.iter().try_for_each(|line| writeln!(out, "  {}", printable(line)))?
+                    lines.iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?
                 }
                 Block::Table(titles, rows) => {
                     let shown = if all_rows { rows.len() } else { rows.len().min(SHORT_TABLE) };
-                    write_table(titles, &rows[..shown], &mut out)?;
+                    let heading = titles.iter().map(|title| title.trim_start_matches('>').into()).collect();
+                    let rows_shown = [heading].into_iter().chain(rows[..shown].iter().cloned()).collect();
+                    write_table(&mut out, rows_shown, |column| !titles[column].starts_with('>'))?;
                     if shown < rows.len() {
-                        writeln!(out, "  and {} more (--all shows them)", rows.len() - shown)?;
+                        writeln!(out, "and {} more (--all shows them)", rows.len() - shown)?;
                     }
                 }
                 Block::Figure(..) => {}
@@ -112,17 +117,4 @@ impl Document {
         }
         page.write(out)
     }
-}
-
-fn write_table(titles: &[&str], rows: &[Vec<String>], out: &mut impl Write) -> io::Result<()> {
-    let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING);
-    table.set_header(titles.iter().map(|title| title.trim_start_matches('>')));
-    table.add_rows(
-        rows.iter().map(|row| row.iter().map(|cell| printable(cell).into_owned()).collect::<Vec<_>>()),
-    );
-    for (column, _) in table.column_iter_mut().zip(titles).filter(|(_, title)| title.starts_with('>')) {
-        column.set_cell_alignment(comfy_table::CellAlignment::Right);
-    }
-    table.lines().try_for_each(|line| writeln!(out, " {}", line.trim_end()))
 }

@@ -47,7 +47,7 @@ fn cause(ensemble: &Ensemble) -> String {
     let Some(first) = ensemble.suspects.first() else {
         let tested = !ensemble.ruled_out.is_empty();
         return match (tested, ensemble.undecided.is_empty()) {
-            (false, true) => "No counters were recorded, so no cause can be named.",
+            (false, true) => "No counter was measured, so no cause can be named.",
             (false, false) => "Found no cause: the counters cover too few runs to test.",
             _ if ensemble.slow.is_empty() => {
                 "Found nothing: no counter explains the differences in run time."
