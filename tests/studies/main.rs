@@ -4,6 +4,7 @@
 mod cluster;
 mod compare;
 mod ensemble;
+mod live;
 mod logs;
 mod method;
 mod node;
