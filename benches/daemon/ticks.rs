@@ -1,0 +1,70 @@
+//! What a tick costs, and how well ticks are kept.
+
+use std::{thread::sleep, time::Duration};
+
+use hwtally_testkit::Row;
+
+use crate::{
+    bare,
+    daemon::{Daemon, perf_stat},
+    median,
+};
+
+const INTERVAL: Duration = Duration::from_millis(10);
+const SPAN: Duration = Duration::from_secs(2);
+const SETTLE: Duration = Duration::from_millis(300);
+
+fn ours() -> f64 {
+    let daemon = Daemon::on_software_events("10ms");
+    sleep(SETTLE);
+    let samples = daemon.status().samples;
+    let before = daemon.process.cpu_ns();
+    sleep(SPAN);
+    (daemon.process.cpu_ns() - before) / (daemon.status().samples - samples) as f64
+}
+
+/// It is credited with every tick, though it sleeps for a relative time and so takes fewer.
+fn perfs() -> f64 {
+    let perf = perf_stat();
+    sleep(SETTLE);
+    let before = perf.cpu_ns();
+    sleep(SPAN);
+    (perf.cpu_ns() - before) / SPAN.div_duration_f64(INTERVAL)
+}
+
+pub fn cpu_per_sample() {
+    let rounds = [(); 3].map(|()| [ours(), perfs(), bare::sample(INTERVAL, SPAN).cpu_ns_per_sample]);
+    let [ours, perf, bare] = [0, 1, 2].map(|at| median(rounds.iter().map(|round| round[at] / 1e3).collect()));
+    let (of_perf, of_bare) = (ours / perf, ours / bare);
+    let row = Row {
+        measure: "CPU per sample, all threads, eight software events at 10 ms",
+        result: format!(
+            "{ours:.1} µs; `perf stat` {perf:.1} µs ({of_perf:.2}); bare loop {bare:.1} µs ({of_bare:.2})"
+        ),
+        target: "at most 0.13 of `perf stat`, and 1.5 times the loop",
+        met: of_perf <= 0.13 && of_bare <= 1.5,
+        ran_on: "live",
+    };
+    println!("{row}");
+}
+
+pub fn lateness(span: Duration) {
+    let daemon = Daemon::on_software_events("1ms");
+    sleep(span);
+    let status = daemon.status();
+    drop(daemon);
+    let bare = bare::sample(Duration::from_millis(1), span);
+    let percentile = |percent: usize| bare.lateness[bare.lateness.len() * percent / 100].as_secs_f64() * 1e6;
+    let ours =
+        [status.missed as f64, status.lateness.median_ns as f64 / 1e3, status.lateness.p99_ns as f64 / 1e3];
+    let theirs = [bare.missed as f64, percentile(50), percentile(99)];
+    let show = |[missed, median, p99]: [f64; 3]| format!("{missed} missed, {median:.0} µs, {p99:.0} µs");
+    let row = Row {
+        measure: &format!("Ticks missed at 1 ms over {} s, and lateness (median, p99)", span.as_secs()),
+        result: format!("{}; bare loop {}", show(ours), show(theirs)),
+        target: "each within 1.5 times the loop's",
+        met: ours.iter().zip(theirs).all(|(&ours, theirs)| ours <= 1.5 * theirs),
+        ran_on: "live",
+    };
+    println!("{row}");
+}
