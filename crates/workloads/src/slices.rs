@@ -58,6 +58,9 @@ impl Slices {
         let mut homes = vec![None; self.lines];
         for _ in 0..ATTEMPTS {
             let open: Vec<usize> = (0..self.lines).filter(|&line| homes[line].is_none()).collect();
+            if open.is_empty() {
+                break;
+            }
             let mut windows = Vec::new();
             for &line in &open {
                 let window = counters.start("slices.line", labels(&[("offset", &(line * CACHE_LINE))]))?;
