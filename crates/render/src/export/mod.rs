@@ -2,6 +2,7 @@
 
 mod columnar;
 mod perfetto;
+mod protobuf;
 mod rows;
 mod text;
 

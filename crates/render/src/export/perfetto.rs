@@ -1,5 +1,5 @@
 //! A Perfetto trace: a counter track for each metric and group, a slice for each window, and a slice
-//! wherever a track is doubtful. Field numbers are those of Perfetto's `trace_packet.proto`.
+//! wherever a track is doubtful.
 
 use std::{
     collections::HashMap,
@@ -9,69 +9,15 @@ use std::{
 
 use hwtally_analysis::{Group, Interval, Metrics, Selection, Totals};
 use hwtally_model::{Edge, Header, Kind, Window};
-use integer_encoding::VarInt;
 
-use super::{Error, Export, Out};
+use super::{
+    Error, Export, Out,
+    protobuf::{COUNTER_VALUE, Message, ORDER_BY_RANK, SLICE_BEGIN, SLICE_END, field},
+};
 
-/// A protocol buffer message.
-#[derive(Default)]
-struct Message(Vec<u8>);
-
-impl Message {
-    fn varint(mut self, number: u64) -> Self {
-        let mut bytes = [0; 10];
-        let length = number.encode_var(&mut bytes);
-        self.0.extend(&bytes[..length]);
-        self
-    }
-
-    fn number(self, field: u64, number: u64) -> Self {
-        self.varint(field << 3).varint(number)
-    }
-
-    fn double(self, field: u64, number: f64) -> Self {
-        let mut message = self.varint(field << 3 | 1);
-        message.0.extend(number.to_le_bytes());
-        message
-    }
-
-    fn bytes(self, field: u64, bytes: impl AsRef<[u8]>) -> Self {
-        let mut message = self.varint(field << 3 | 2).varint(bytes.as_ref().len() as u64);
-        message.0.extend(bytes.as_ref());
-        message
-    }
-}
-
-mod field {
-    pub const PACKET: u64 = 1;
-    // TracePacket
-    pub const TIMESTAMP: u64 = 8;
-    pub const SEQUENCE: u64 = 10;
-    pub const TRACK_EVENT: u64 = 11;
-    pub const TRACK_DESCRIPTOR: u64 = 60;
-    // TrackDescriptor
-    pub const UUID: u64 = 1;
-    pub const TRACK_NAME: u64 = 2;
-    pub const PARENT: u64 = 5;
-    pub const COUNTER: u64 = 8;
-    // CounterDescriptor
-    pub const UNIT_NAME: u64 = 6;
-    // TrackEvent
-    pub const ANNOTATION: u64 = 4;
-    pub const TYPE: u64 = 9;
-    pub const TRACK: u64 = 11;
-    pub const EVENT_NAME: u64 = 23;
-    pub const DOUBLE_COUNTER: u64 = 44;
-    // DebugAnnotation
-    pub const DOUBLE_VALUE: u64 = 5;
-    pub const STRING_VALUE: u64 = 6;
-    pub const ANNOTATION_NAME: u64 = 10;
-}
-
-const SLICE_BEGIN: u64 = 1;
-const SLICE_END: u64 = 2;
-const COUNTER_VALUE: u64 = 4;
 const ROOT: u64 = 1;
+/// These stand above the folders of the units.
+const TOP_FOLDERS: [&str; 3] = ["windows", "metrics", "doubtful"];
 
 /// Turns one boot's TSC into nanoseconds since 1970, from the wall time of one sample.
 #[derive(Clone, Copy)]
@@ -117,9 +63,14 @@ impl Trace<'_> {
     fn track(&mut self, name: &str, parent: Option<u64>, units: Option<&str>) -> io::Result<u64> {
         self.tracks += 1;
         let mut track = Message::default().number(field::UUID, self.tracks).bytes(field::TRACK_NAME, name);
-        if let Some(parent) = parent {
-            track = track.number(field::PARENT, parent);
-        }
+        track = match parent {
+            None => track.number(field::CHILD_ORDERING, ORDER_BY_RANK),
+            Some(ROOT) => {
+                let rank = TOP_FOLDERS.iter().position(|top| *top == name).unwrap_or(TOP_FOLDERS.len());
+                track.number(field::PARENT, ROOT).number(field::RANK, rank as u64 + 1)
+            }
+            Some(parent) => track.number(field::PARENT, parent),
+        };
         if let Some(units) = units {
             track = track.bytes(field::COUNTER, Message::default().bytes(field::UNIT_NAME, units).0);
         }
@@ -269,7 +220,8 @@ impl Export<'_> {
             metrics.take_if(|(header, _)| !Arc::ptr_eq(header, interval.header));
             let plan = || (interval.header.clone(), Metrics::new(interval.header, self.by));
             let rows = self.patterns.is_empty().then(|| metrics.get_or_insert_with(plan).1.evaluate(totals));
-            for row in rows.unwrap_or_default() {
+            // Energy would only show how long each interval is; power has a track.
+            for row in rows.into_iter().flatten().filter(|row| row.units != "J") {
                 let doubt = row.reason.map(|reason| format!("{}: {reason}", row.quality));
                 let name = track_name(&row.name, row.socket, row.index);
                 trace.point(
