@@ -16,7 +16,7 @@ mod sets;
 mod settings;
 pub mod source;
 mod survey;
-mod tally;
+pub mod tally;
 
 pub use direct::write_ban as msr_write_ban;
 pub use error::Error;

@@ -1,0 +1,102 @@
+//! Another tool at work on the reference node while a window is open.
+
+use std::collections::BTreeSet;
+
+use hwtally_testkit::{Refnode, need};
+use serde_json::{Value, json};
+
+use crate::recorded::{Recorded, assert_right_or_marked, key_of, totals};
+
+fn not_ok(counters: &[Value]) -> Vec<&Value> {
+    counters.iter().filter(|counter| counter["quality"] != "ok").collect()
+}
+
+#[test]
+fn the_real_reloads_flag_their_core_counters_and_nothing_else() {
+    let node = need!(Refnode::start(json!({"replay_reloads": true})));
+    node.step(10);
+    let counters = Recorded::script(&node, &["--interval", "1h"], "node step 15").counters("work");
+    let marked = assert_right_or_marked(&counters, &totals(&node));
+    let events: BTreeSet<&str> = marked.iter().map(|counter| counter["event"].as_str().unwrap()).collect();
+    assert_eq!(
+        events,
+        [
+            "CPU_CLK_UNHALTED.KERNEL",
+            "CPU_CLK_UNHALTED.REF_XCLK_ANY",
+            "INST_RETIRED.ANY",
+            "INST_RETIRED.KERNEL"
+        ]
+        .into()
+    );
+    assert_eq!(marked.len(), 4 * 96);
+}
+
+#[test]
+fn each_kind_of_meddling_is_named_and_left_in_place() {
+    let node = need!(Refnode::start(json!({})));
+    let script = "node step 2
+        node poke write core.3.ctl1 0x4300c0
+        node poke write cha.1.7.box_ctl 0x100
+        node poke write imc.0.2.ctl0 0x400f04
+        node poke reset cha.0.4.ctr2
+        node step 2";
+    let counters = Recorded::script(&node, &["--interval", "1h"], script).counters("work");
+    let marked = assert_right_or_marked(&counters, &totals(&node));
+    let naming = |words: &str| {
+        marked.iter().filter(|counter| counter["reason"].as_str().unwrap().contains(words)).count()
+    };
+    let found = [
+        "(MSR 0x187) of CPU 3",
+        "(MSR 0xe70) of cha 7 of socket 1",
+        "(offset 0xd8) of imc 2 of socket 0",
+        "reset",
+    ]
+    .map(naming);
+    assert_eq!((found, marked.len()), ([1, 4, 1, 1], 7), "{marked:?}");
+    let state = node.state();
+    let changed: BTreeSet<&str> = state["changed_controls"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|change| change["register"].as_str().unwrap())
+        .collect();
+    assert_eq!(changed, ["cha.1.7.box_ctl", "core.3.ctl1", "imc.0.2.ctl0"].into());
+}
+
+#[test]
+fn a_frozen_socket_is_not_reported_as_idle() {
+    let node = need!(Refnode::start(json!({})));
+    let script = "node poke write ubox.1.0.global_ctl 0x8000000000000000; node step 3";
+    let counters = Recorded::script(&node, &[], script).counters("work");
+    let frozen = not_ok(&counters);
+    assert_eq!(frozen.len(), 24 * 4 + 6 * 5 + 4 + 1);
+    assert!(
+        frozen
+            .iter()
+            .all(|counter| counter["reason"].as_str().unwrap().contains("froze the uncore of socket 1")),
+        "{frozen:?}"
+    );
+}
+
+#[test]
+fn a_cpu_that_goes_offline_costs_only_its_own_counts() {
+    let node = need!(Refnode::start(json!({})));
+    let recorded =
+        Recorded::script(&node, &["--interval", "1h"], "node step 2; node poke offline 24; node step 2");
+    let counters = recorded.counters("work");
+    assert_eq!(assert_right_or_marked(&counters, &totals(&node)).len(), 9);
+    assert!(
+        not_ok(&counters)
+            .into_iter()
+            .all(|counter| key_of(counter).is_some_and(|(unit, _, cpu, _)| unit == "core" && cpu == 24))
+    );
+    let sums = recorded.report("work", "socket");
+    let instructions =
+        sums["counters"].as_array().unwrap().iter().filter(|counter| counter["event"] == "INST_RETIRED.ANY");
+    assert_eq!(instructions.map(|counter| &counter["quality"]).collect::<Vec<_>>(), ["ok", "partial"]);
+
+    // Its controls could not be restored then, so the next start does it.
+    node.poke(&["online", "24"]);
+    Recorded::script(&node, &[], "true");
+    node.assert_untouched();
+}
