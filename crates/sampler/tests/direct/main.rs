@@ -1,4 +1,5 @@
 //! The direct back end on simulated nodes, under the faults that real ones meet.
+#![allow(clippy::unwrap_used)]
 
 mod arithmetic;
 mod cost;

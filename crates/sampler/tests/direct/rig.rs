@@ -1,5 +1,4 @@
 //! A sampler on a small hand-stepped node, with all that it has produced.
-#![allow(clippy::unwrap_used)]
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
