@@ -69,7 +69,8 @@ impl Profile {
         Some(Profile::parse(name, text.into()))
     }
 
-    fn parse(name: &str, text: String) -> Result<Profile, Error> {
+    /// A profile from its text. `name` stands for it in messages and recordings.
+    pub fn parse(name: &str, text: String) -> Result<Profile, Error> {
         let mut profile =
             Profile { name: name.into(), text, contents: Contents::default(), included: Vec::new() };
         profile.contents = toml::from_str(&profile.text)

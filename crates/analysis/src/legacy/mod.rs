@@ -1,1 +1,24 @@
-//! legacy
+//! The files of John D. McCalpin's periodic-performance-counters: its Lua results and its `*.input` settings.
+//!
+//! The results are assignments such as `cha_counts[0][3]["SF_EVICTION.E_STATE"][19] = 4711`. Such a place
+//! without its sample number is a [`Slot`], and the table of slots serves for reading and writing alike.
+
+mod import;
+mod inputs;
+mod placement;
+mod preamble;
+mod reader;
+mod slot;
+mod statement;
+mod steps;
+
+pub use import::Import;
+pub use inputs::Inputs;
+pub use placement::Placement;
+pub use preamble::{Setting, absent_chas, preamble, settings_of_registers};
+pub use slot::{Key, Slot};
+
+/// A fault in one of those files. The message names the line.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Fault(String);

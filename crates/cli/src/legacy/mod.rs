@@ -1,14 +1,43 @@
-use std::process::ExitCode;
+//! For those who come from periodic-performance-counters: `import` and `legacy`.
+
+mod import;
+mod stand_in;
+
+use std::{env, ffi::OsString, path::Path, process::ExitCode};
+
+use hwtally_model::printable;
+
+/// The name of the original program, and the end of the name of its results.
+const PROGRAM: &str = "perf_counters";
+const RESULTS_SUFFIX: &str = ".perfcounts.lua";
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Turn the Lua text of periodic-performance-counters into a recording
+    Import(import::Arguments),
+    /// Stand in for its perf_counters program: read *.input, sample until SIGCONT, write HOST.perfcounts.lua
+    Legacy(stand_in::Arguments),
+}
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            Command::Import(arguments) => arguments.run()?,
+            Command::Legacy(arguments) => arguments.run()?,
+        }
+        Ok(ExitCode::SUCCESS)
     }
 }
 
-pub fn arguments() -> impl Iterator<Item = std::ffi::OsString> {
-    std::env::args_os()
+/// The command line. Under the original program's name, it is that of `hwtally legacy`.
+pub fn arguments() -> impl Iterator<Item = OsString> {
+    let mut arguments: Vec<_> = env::args_os().collect();
+    if arguments.first().is_some_and(|program| Path::new(program).ends_with(PROGRAM)) {
+        arguments.splice(..1, ["hwtally".into(), "legacy".into()]);
+    }
+    arguments.into_iter()
+}
+
+fn note(text: &str) {
+    eprintln!("hwtally: {}", printable(text));
 }

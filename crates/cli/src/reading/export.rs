@@ -25,6 +25,8 @@ enum Format {
     /// A trace for the Perfetto viewer
     #[value(alias = "pftrace", alias = "perfetto-trace")]
     Perfetto,
+    /// The text of periodic-performance-counters
+    Lua,
 }
 
 #[derive(clap::Args)]
@@ -86,7 +88,10 @@ impl Args {
                 "--partition writes Parquet; leave out --format"
             }
             _ if self.partition && self.file().is_none() => "--partition needs a directory for --output",
-            Format::Perfetto if self.totals => "--totals needs a table: csv, jsonl or parquet",
+            Format::Perfetto | Format::Lua if self.totals => "--totals needs a table: csv, jsonl or parquet",
+            Format::Lua if self.by.is_some_and(|by| by != By::Instance) => {
+                "Lua text has no sums; leave out --by"
+            }
             _ if is_binary && self.is_to_terminal() => {
                 "this format is not text; give --output PATH, or a pipe"
             }
@@ -117,6 +122,7 @@ impl Args {
             Format::Jsonl => TableFormat::JsonLines,
             Format::Parquet => TableFormat::Parquet,
             Format::Perfetto => return Ok(export.perfetto(&selection, self.out()?)?),
+            Format::Lua => return Ok(export.lua(&selection, self.out()?)?),
         };
         match self.file().filter(|_| self.partition) {
             Some(root) => export

@@ -14,11 +14,15 @@ use std::{
     sync::Arc,
 };
 
-use hwtally_analysis::{By, Group, Intervals, Selection, Totals, WindowRows, each_window, groups, timestamp};
-use hwtally_model::{Header, Window};
+use hwtally_analysis::{
+    By, Group, Intervals, Selection, Totals, WindowRows, each_window, groups, legacy::Slot, timestamp,
+};
+use hwtally_model::{Header, Series, Window};
 use hwtally_store::Recording;
 use rows::{Column, INTERVAL_COLUMNS, Sink, WINDOW_COLUMNS};
 use wildmatch::WildMatch;
+
+use crate::lua;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -72,8 +76,7 @@ impl<'a> Export<'a> {
         let mut export = Export { recording, by, patterns: Vec::new(), progress };
         for text in patterns {
             let pattern = WildMatch::new_case_insensitive(text);
-            let has_match =
-                |header: &Header| (0..header.series.len()).any(|at| matches(&pattern, header, at));
+            let has_match = |header: &Header| header.series.iter().any(|series| matches(&pattern, series));
             let mut headers =
                 recording.runs().into_iter().rev().filter_map(|run| recording.header_of(run.id).ok()?);
             if !headers.any(|header| has_match(&header)) {
@@ -82,6 +85,15 @@ impl<'a> Export<'a> {
             export.patterns.push(pattern);
         }
         Ok(export)
+    }
+
+    /// The text of periodic-performance-counters, which has every instance and no sums.
+    pub fn lua(&self, selection: &Selection, out: Out) -> Result<(), lua::Error> {
+        let slots = |series: &Series| {
+            let is_wanted = self.patterns.is_empty() || self.patterns.iter().any(|it| matches(it, series));
+            Vec::from_iter(is_wanted.then(|| Slot::of(series)))
+        };
+        lua::write(out, self.recording, selection, slots, Vec::new(), self.progress)
     }
 
     /// A row for each group and interval.
@@ -161,8 +173,7 @@ impl<'a> Export<'a> {
     }
 }
 
-fn matches(pattern: &WildMatch, header: &Header, position: usize) -> bool {
-    let series = &header.series[position];
+fn matches(pattern: &WildMatch, series: &Series) -> bool {
     let mut names = [&series.event].into_iter().chain(&series.standard_name);
     names.any(|name| pattern.matches(name) || pattern.matches(&format!("{}/{name}", series.unit)))
 }
@@ -178,8 +189,9 @@ impl Chosen {
     fn of(&mut self, Export { by, patterns, .. }: &Export, header: &Arc<Header>) -> &[Group] {
         if !Arc::ptr_eq(&self.header, header) {
             (self.header, self.groups) = (header.clone(), groups(header, *by));
-            let is_wanted =
-                |group: &Group| patterns.iter().any(|pattern| matches(pattern, header, group.members[0]));
+            let is_wanted = |group: &Group| {
+                patterns.iter().any(|pattern| matches(pattern, &header.series[group.members[0]]))
+            };
             self.groups.retain(|group| patterns.is_empty() || is_wanted(group));
         }
         &self.groups
