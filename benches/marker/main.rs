@@ -92,8 +92,8 @@ fn measure() {
         let mut criterion = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(20));
         criterion = criterion.measurement_time(Duration::from_millis(50));
         criterion.bench_function("buffered window, two marks", |bencher| {
-            bencher.iter_custom(|windows| {
-                let batch = |done| {
+            bencher.iter_custom(|windows: u64| {
+                let batch = |done: u64| {
                     let time = timed((windows - done).min(BATCH.into()) as u32, buffered_window);
                     recorded_flush();
                     time
