@@ -130,6 +130,7 @@ impl Screen {
         let of = |topics: &[Topic]| -> Vec<_> {
             self.snapshot().panels.iter().filter(|panel| topics.contains(&panel.topic)).collect()
         };
+        let has_value = |panel: &&Panel| panel.traces.iter().any(|trace| trace.reading.value.is_some());
         match (self.page, INSTANCES[self.page]) {
             (_, Some(topic)) => {
                 let all = of(&[topic]);
@@ -142,7 +143,9 @@ impl Screen {
             (WINDOWS, _) => Vec::new(),
             (SOCKETS, _) => match of(&[Topic::Sockets, Topic::Throttling]) {
                 // With few metrics, as in a virtual machine, the counts themselves are the news.
-                few if few.len() < 3 => of(&[Topic::Sockets, Topic::Throttling, Topic::Events]),
+                few if few.iter().copied().filter(has_value).count() < 3 => {
+                    of(&[Topic::Sockets, Topic::Throttling, Topic::Events])
+                }
                 many => many,
             },
             _ => of(&[Topic::Events]),
