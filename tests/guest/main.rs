@@ -86,7 +86,7 @@ fn assert_common(found: &BTreeMap<String, Value>) {
             counter["quality"] == "invalid" && counter["count"].is_null() && counter["value"].is_null(),
             "{counter}"
         );
-        assert_says(&counter["reason"], "the MSRs here are not real");
+        assert_says(&counter["reason"], "no real hardware counters");
     }
 }
 

@@ -18,11 +18,8 @@ fn check(scenario: Value, flags: &[&str], unmeasured: &[(&str, usize)]) {
     for (words, expected) in unmeasured {
         let found = marked.iter().filter(|counter| counter["reason"].as_str().unwrap().contains(words));
         assert_eq!(found.count(), *expected, "{words} in {:?}", marked.first());
-        assert!(
-            recorded.stderr.split_whitespace().collect::<Vec<_>>().join(" ").contains(words),
-            "{}",
-            recorded.stderr
-        );
+        let printed = recorded.stderr.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+        assert!(printed.contains(&words.to_lowercase()), "{}", recorded.stderr);
     }
     assert_eq!(
         marked.len(),

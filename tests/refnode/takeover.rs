@@ -15,8 +15,11 @@ fn not_ok(counters: &[Value]) -> Vec<&Value> {
 fn the_real_reloads_flag_their_core_counters_and_nothing_else() {
     let node = need!(Refnode::start(json!({"replay_reloads": true})));
     node.step(10);
+    let before = totals(&node);
     let counters = Recorded::script(&node, &["--interval", "1h"], "node step 15").counters("work");
-    let marked = assert_right_or_marked(&counters, &totals(&node));
+    let mut delivered = totals(&node);
+    delivered.iter_mut().for_each(|(key, total)| *total -= before.get(key).unwrap_or(&0));
+    let marked = assert_right_or_marked(&counters, &delivered);
     let events: BTreeSet<&str> = marked.iter().map(|counter| counter["event"].as_str().unwrap()).collect();
     assert_eq!(
         events,

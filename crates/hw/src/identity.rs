@@ -31,6 +31,11 @@ pub fn identify(machine: &dyn Machine) -> io::Result<CpuIdentity> {
     })
 }
 
+/// Whether a hypervisor says that it is there.
+pub fn is_virtual(machine: &dyn Machine) -> bool {
+    leaf(machine, 1).is_ok_and(|[_, _, features, _]| features >> 31 == 1)
+}
+
 /// Finds the TSC rate: measured on the live machine, and from what the processor or kernel says elsewhere.
 /// The measurement runs while the caller does other work.
 pub struct TscRate(Option<clock::Stopwatch>);

@@ -31,7 +31,9 @@ impl Flag {
     /// The CPU was online for a part of the interval, which is lost.
     pub const HOTPLUG: Flag = Flag(13);
     /// Another program reloaded the counter earlier on; the value is what it has counted since.
-    pub const REPROGRAMMED: Flag = Flag(126);
+    pub const REPROGRAMMED: Flag = Flag(14);
+    /// The kernel stopped the event for some milliseconds to move it, so the value is a little low.
+    pub const MOVED: Flag = Flag(15);
     /// The value is the latest from a source that another thread polls, so its edges are inexact.
     pub const POLLED: Flag = Flag(127);
 
@@ -49,7 +51,8 @@ impl Flag {
 
     /// Whether there is a value, exact or estimated.
     pub fn has_value(self) -> bool {
-        matches!(self, Flag::OK | Flag::REPROGRAMMED | Flag::POLLED) || self.coverage().is_some()
+        matches!(self, Flag::OK | Flag::REPROGRAMMED | Flag::MOVED | Flag::POLLED)
+            || self.coverage().is_some()
     }
 
     pub fn reason(self) -> Cow<'static, str> {
@@ -71,6 +74,7 @@ impl Flag {
             Flag::REPROGRAMMED => {
                 "another program reloaded the counter earlier, so it may count another event"
             }
+            Flag::MOVED => "the kernel moved the event to another CPU, and missed some milliseconds",
             Flag::POLLED => "polled apart from the sample, so the edges are inexact",
             other => {
                 return Cow::Owned(match other.coverage() {

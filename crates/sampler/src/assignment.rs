@@ -236,7 +236,7 @@ impl Assignment {
     /// What every reader of the counts should know.
     pub fn notes(&self, settings: &Settings) -> Vec<String> {
         let mut notes = self.selection.notes.clone();
-        if settings.child.is_some() {
+        if settings.child.is_some() && !self.share(Backend::Perf).is_empty() {
             let why = perf::may_count_system_wide(&*self.node.machine)
                 .err()
                 .map_or(String::new(), |why| format!(": {why}"));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hwtally_events::Event;
 use hwtally_hw::{Machine, Origin, environment, identity, topology};
-use hwtally_model::{Backend, Flag, Header, Series};
+use hwtally_model::{Backend, Flag, Header, Series, Unit};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::{
@@ -17,6 +17,7 @@ use crate::{
     source::{Column, Node, Readings, Source},
 };
 
+const NO_COUNTERS: &str = "this virtual machine has no real hardware counters; `hwtally doctor` tells more";
 const TURNS_CAVEAT: &str = "event sets took turns on the counters";
 
 pub(crate) fn node(machine: Arc<dyn Machine>, settings: &Settings) -> Result<Node, Error> {
@@ -64,6 +65,7 @@ impl Sampler {
                 source.resume();
                 members.push(Member::new(source, sets.within(&share), &mut columns));
             }
+            header.notes.extend(perf::note_on_accounts(columns.iter().map(|column| &column.series)));
             let disturbed = sets.disturbed(&assignment);
             let moves = |Column { series, .. }: &Column| {
                 disturbed.iter().any(|event| (event.unit, &event.name) == (series.unit, &series.event))
@@ -105,10 +107,21 @@ impl Unmeasured {
             .iter()
             .zip(&assignment.outcomes)
             .filter(|(wanted, outcome)| outcome.backend.is_none() && !wanted.optional);
+        // Where there is nothing to be had, one sentence serves better than each back end's story.
+        let machine = &*assignment.node.machine;
+        let barren =
+            identity::is_virtual(machine) && machine.list("sys/bus/event_source/devices/cpu").is_err();
         let columns = left.map(|(wanted, outcome)| {
             let (event, backend) =
                 (&wanted.event, outcome.refusals.first().map_or(Backend::Perf, |&(backend, _)| backend));
-            let (standard_name, unavailable) = (event.standard_name.clone(), Some(outcome.why_not()));
+            let (standard_name, unavailable) = (
+                event.standard_name.clone(),
+                Some(if barren && !matches!(event.unit, Unit::Software | Unit::Os | Unit::Net) {
+                    NO_COUNTERS.to_owned()
+                } else {
+                    outcome.why_not()
+                }),
+            );
             Column {
                 series: Series {
                     standard_name,

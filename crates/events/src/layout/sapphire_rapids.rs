@@ -23,6 +23,15 @@ const PCU: Boxes = Boxes { unit: Unit::Pcu, find: Find::Discovery(4), registers:
 const IIO: Boxes =
     Boxes { unit: Unit::Iio, find: Find::Discovery(1), registers: msr_box(SELECTOR | bits(50, 32)) };
 
+/// Some firmware lists too few CHAs, so the table is the last to be asked.
+const fn cha(sources: &'static [Count]) -> Boxes {
+    Boxes {
+        unit: Unit::Cha,
+        find: Find::Counted { sources, limit: 144, base: |cha| 0x2000 + 0x10 * cha },
+        registers: CHA,
+    }
+}
+
 const fn ubox(base: u32, fixed: &'static [Fixed]) -> Boxes {
     let registers =
         Registers { count: 2, fixed, ..Registers::four(run(base + 2, 1), run(base + 8, 1), SELECTOR) };
@@ -53,23 +62,15 @@ const FREE_RUNNING: &[FreeRunning] = &[
     ),
 ];
 
-/// Some firmware gets the table's CHA count and UPI records wrong, so neither comes from there first.
+/// Some firmware gets the table's UPI records wrong, so the links are found by their PCI ID.
 pub const LAYOUT: Layout = Layout {
     units: &[
         CORE,
-        Boxes {
-            unit: Unit::Cha,
-            find: Find::Counted {
-                sources: &[
-                    Count::Msr { address: 0x2FFE, mask: 0xFFFF },
-                    Count::PciBits { id: 0x325B, bits: 64 },
-                    Count::Discovery,
-                ],
-                limit: 128,
-                base: |cha| 0x2000 + 0x10 * cha,
-            },
-            registers: CHA,
-        },
+        cha(&[
+            Count::Msr { address: 0x2FFE, mask: 0xFFFF },
+            Count::PciBits { id: 0x325B, bits: 64 },
+            Count::Discovery,
+        ]),
         IMC,
         Boxes {
             unit: Unit::Upi,
@@ -117,7 +118,7 @@ const GRANITE_FREE_RUNNING: &[FreeRunning] = &[
 pub const GRANITE_RAPIDS: Layout = Layout {
     units: &[
         CORE,
-        Boxes { unit: Unit::Cha, find: Find::Discovery(0), registers: CHA },
+        cha(&[Count::Msr { address: 0x3FED, mask: 0x1FF }, Count::Discovery]),
         IMC,
         Boxes { unit: Unit::Upi, find: Find::Discovery(8), registers: UPI },
         PCU,

@@ -10,6 +10,7 @@ use crate::{
 };
 
 const RECORD_SIZE: usize = 24;
+const LARGEST_TABLE: usize = 0x80000;
 const CAPABILITY: u16 = 0x23;
 /// The function that usually carries the table.
 pub const DEVICE_ID: u16 = 0x09A7;
@@ -65,7 +66,7 @@ fn location(words: [u64; 3]) -> Option<Location> {
 fn extent(table: &[u8]) -> Result<(usize, usize), String> {
     let [description, ..] = words(table.get(..RECORD_SIZE).ok_or("it is cut short")?);
     let (stride, slots) = ((description >> 8 & 0xFF) as usize * 8, (description >> 16 & 0x3FF) as usize);
-    if description == u64::MAX || stride < RECORD_SIZE || slots == 0 {
+    if description == u64::MAX || stride < RECORD_SIZE || slots == 0 || slots * stride >= LARGEST_TABLE {
         return Err(format!("its first word, {description:#x}, describes no table"));
     }
     Ok((stride, slots * stride + RECORD_SIZE))

@@ -193,13 +193,16 @@ impl Bank {
                 original: original & field.written_bits(),
             };
             match self.change_of(field) {
-                Some(at) => self.changes[at].ours = field.value,
+                Some(at) if self.is_ours(field, &before) => self.changes[at].ours = field.value,
+                // What is there now is what the last tool left, so that is what to put back.
+                Some(at) => self.changes[at] = change,
                 None if !field.holds(original) || field.in_use(original) => self.changes.push(change),
                 None => {}
             }
         }
         journal.save(&self.changes)?;
         for &at in &claimed {
+            self.check_at_rest(bus, at, &before)?;
             self.start_far_from_zero(bus, at);
         }
         let mut now = before;
@@ -225,6 +228,21 @@ impl Bank {
         Ok(())
     }
 
+    /// Some parts show channels that they do not have, whose counters read as noise. A real one, while it
+    /// is stopped, holds what is written to it.
+    fn check_at_rest(&self, bus: &Bus, at: usize, contents: &Contents) -> io::Result<()> {
+        let Counter { placement, fields, .. } = &self.counters[at];
+        let stopped = !fields.iter().any(|field| field.in_use(contents[&field.register]));
+        let register = placement.as_ref().map(|placement| self.site.counter(placement).0);
+        if let Some(register) = register.filter(|register| stopped && !register.is_msr()) {
+            bus.write(register, ORIGIN)?;
+            if bus.read(register).ok() != Some(ORIGIN) {
+                return Err(io::Error::other("its counters read as noise, so no such box is there"));
+            }
+        }
+        Ok(())
+    }
+
     /// A counter that refuses the write still counts, so failure is no error.
     pub fn start_far_from_zero(&self, bus: &Bus, at: usize) {
         let Some(placement) = self.counters[at]
@@ -236,7 +254,9 @@ impl Bank {
         };
         let (read, write) = self.site.counter(placement);
         let saturates = self.site.counters.registers.saturates;
-        if bus.read(read).is_ok_and(|value| value < ORIGIN / 4 || saturates && value >= 2 * ORIGIN) {
+        if bus.read(read).is_ok_and(|value| {
+            value < ORIGIN / 4 || value >= if saturates { 2 * ORIGIN } else { 15 * ORIGIN / 4 }
+        }) {
             let _ = bus.write(write, ORIGIN);
         }
     }

@@ -29,7 +29,7 @@ impl Probe {
     pub fn open(node: &Node) -> Result<Probe, String> {
         let machine = &*node.machine;
         let model = node.model.ok_or("hwtally has no register tables for this CPU")?;
-        let is_virtual = identity::leaf(machine, 1).is_ok_and(|[_, _, features, _]| features >> 31 == 1);
+        let is_virtual = identity::is_virtual(machine);
         let hint = if is_virtual { " (but a virtual machine may have no counters)" } else { "" };
         let (bus, read_only) = match Bus::open(node, Access::ReadWrite) {
             Ok(bus) => (bus, write_ban(machine)),

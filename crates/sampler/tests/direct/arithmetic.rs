@@ -9,6 +9,12 @@ use crate::rig::*;
 fn totals_cross_the_wrap_of_every_width() {
     let events = [INSTRUCTIONS, FILLS, EVICTIONS, READS, "APERF", "PKG_ENERGY"];
     let mut rig = Rig::on(Node::new(Spec { near_wrap: true, ..small() }), &counting(&events));
+    // The sampler has moved the counters that it programs away from the wrap.
+    for counter in ["core.*.fixed0", "core.*.ctr0", "cha.*.ctr0", "imc.*.ctr0"] {
+        rig.node.poke(counter, (1 << 48) - 16);
+    }
+    rig.tick_after(0.0);
+    rig.samples.remove(0);
     rig.tick_after(1.0);
     rig.mark_after(1.0);
     use Quantity::*;

@@ -44,6 +44,7 @@ fn hidden_and_phantom_channels_are_named_and_not_counted() {
     let (hidden, phantom) = (rig.column(READS, 0, 5), rig.column(READS, 1, 2));
     assert_eq!(rig.flagged(), [hidden, phantom].into());
     assert!(rig.header.series[hidden].unavailable.as_ref().unwrap().contains("hidden by the firmware"));
+    assert!(rig.header.series[phantom].unavailable.as_ref().unwrap().contains("noise"));
 }
 
 #[test]
@@ -60,12 +61,8 @@ fn hotplug_is_a_gap_for_those_cpus_alone() {
         rig.tick_after(1.0);
         rig.mark_after(1.0);
         let gone = [rig.column(INSTRUCTIONS, 1, 2), rig.column(FILLS, 1, 2)];
-        // Under perf a socket's boxes must be opened again on another CPU, which costs them an interval.
-        let moved = rig
-            .columns(EVICTIONS)
-            .into_iter()
-            .filter(|&at| backend == BackendChoice::Perf && rig.header.series[at].socket == Some(1));
-        assert_eq!(rig.flagged(), gone.into_iter().chain(moved).collect(), "{backend}");
+        let has_gap = |&column: &usize| rig.history(column).iter().any(|flag| !flag.has_value());
+        assert_eq!(rig.flagged().into_iter().filter(has_gap).collect::<Vec<_>>(), gone, "{backend}");
         for column in gone {
             assert_eq!(
                 rig.history(column),

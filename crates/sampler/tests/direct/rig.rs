@@ -55,7 +55,8 @@ impl Rig {
 
     fn take(&mut self, seconds: f64, occasion: Occasion) {
         self.node.advance(Duration::from_secs_f64(seconds));
-        let mut sample = Sample { sequence: self.samples.len() as u64, ..Sample::default() };
+        let mut sample =
+            Sample { sequence: self.samples.last().map_or(0, |last| last.sequence + 1), ..Sample::default() };
         self.sampler.sample(&mut sample, occasion);
         self.samples.push(sample);
         self.doubts.extend(self.sampler.take_doubts());

@@ -79,6 +79,16 @@ impl Discovery {
                 }
             }
         }
+        if unit == Unit::Imc && found.missing.is_empty() {
+            let channels =
+                |socket| found.sites.iter().filter(|site| site.place.socket == Some(socket)).count();
+            let counts: Vec<usize> = self.node.topology.sockets().into_iter().map(channels).collect();
+            if counts.iter().any(|&count| count != counts[0]) {
+                self.notes.insert(format!(
+                    "the sockets show {counts:?} memory channels; any that the firmware hides are in no total"
+                ));
+            }
+        }
         match found.missing.first() {
             _ if !found.sites.is_empty() => Ok(found),
             Some((_, reason)) => Err(reason.clone()),
