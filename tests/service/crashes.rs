@@ -1,0 +1,81 @@
+//! `kill -9` and restarts.
+
+use std::{thread, time::Duration};
+
+use hwtally_model::{GapCause, Quality, WindowState};
+use hwtally_protocol::{End, Start};
+use hwtally_store::{Harm, Verdict};
+use hwtally_testkit::{Refnode, need};
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::daemon::{Folder, QUIET, ticking};
+
+#[test]
+fn two_hundred_kills_lose_no_answered_mark() {
+    let folder = Folder::with(&format!("{}recording.segment_age = '10ms'", ticking("1ms")));
+    let mut random = fastrand::Rng::with_seed(8160);
+    let mut answered = Vec::new();
+    for _ in 0..200 {
+        let daemon = folder.start();
+        let mut client = folder.client();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while let Ok(start) = client.start(Start::named("work")) {
+                    answered.push((start, client.end(End::of(start.id)).ok()));
+                }
+            });
+            thread::sleep(Duration::from_micros(random.u64(..20_000)));
+            daemon.signal(Signal::SIGKILL);
+        });
+    }
+
+    let (recording, samples) = (folder.recording(), folder.samples());
+    let windows = recording.windows().unwrap();
+    let is_sampled = |sequence: Option<u64>, tsc| samples[sequence.unwrap() as usize].tsc == tsc;
+    assert!(!answered.is_empty() && answered.is_sorted_by(|a, b| a.0.id < b.0.id), "an id was used twice");
+    for (start, end) in answered {
+        let window = windows.iter().find(|window| window.id == start.id).unwrap();
+        assert!(window.start.tsc == start.tsc && is_sampled(window.start.sample, start.tsc));
+        assert!(end.is_none_or(|end| is_sampled(window.end.as_ref().unwrap().sample, end.tsc)));
+    }
+    let verdict = Verdict::of_recording(&recording).unwrap();
+    assert_eq!(verdict.missing_samples, 0);
+    assert!(verdict.damage.iter().all(|damage| damage.harm == Harm::CutShort), "{:?}", verdict.damage);
+}
+
+#[test]
+fn an_open_window_survives_a_restart_as_partial() {
+    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+        let folder = Folder::with(QUIET);
+        let mut daemon = folder.start();
+        let job = folder.client().start(Start::named("job")).unwrap().id;
+        daemon.signal(signal);
+        daemon.wait();
+
+        let _daemon = folder.start();
+        assert_eq!(folder.client().start(Start::named("step")).unwrap().id, job + 1);
+        assert_eq!(folder.client().end(End::named("job")).unwrap().id, job);
+        let report = folder.report(job);
+        assert_eq!(
+            (report.window.state, report.counters[0].figure.quality),
+            (WindowState::Closed, Quality::Partial)
+        );
+    }
+}
+
+#[test]
+fn the_next_start_cleans_up_after_a_kill() {
+    let node = need!(Refnode::start(json!({})));
+    let config = |events| format!("sysroot = {:?}\nevents = [{events}]\ninterval = '1h'", node.root);
+    let folder = Folder::with(&config("'UNC_M_CAS_COUNT.RD', 'INST_RETIRED.ANY'"));
+    drop(folder.start());
+    assert_ne!(node.state()["changed_controls"], json!([]));
+    node.step(1);
+
+    folder.configure(&config("'UNC_CHA_SF_EVICTION.E_STATE'"));
+    folder.start().stop();
+    node.assert_untouched();
+    let [gap] = &folder.gaps(GapCause::Restarted)[..] else { panic!("not one gap") };
+    assert!(gap.from_tsc < gap.to_tsc);
+}

@@ -1,0 +1,14 @@
+//! `hwtallyd` as a service: its socket, its limits, and what it keeps through faults.
+#![allow(clippy::unwrap_used)]
+
+mod crashes;
+mod daemon;
+mod disk;
+mod floods;
+mod guest;
+mod lifecycle;
+mod marks;
+mod pause;
+mod privilege;
+mod reload;
+mod timing;
