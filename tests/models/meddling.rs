@@ -40,6 +40,10 @@ fn a_count_is_right_or_marked(chip: Chip) {
         let intrude = |position| {
             if position == 1 {
                 node.poke(registers, value);
+                if registers == "core.1.ctl?" && chip >= Chip::Zen4 {
+                    // A tool that takes the counters also enables them.
+                    node.poke("core.1.global_ctrl", 0x3F);
+                }
             }
         };
         let report =

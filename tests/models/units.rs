@@ -111,7 +111,9 @@ fn each_package_tells_its_temperature() {
 
 #[test]
 fn the_later_data_fabric_takes_its_longer_umask() {
-    for (chip, backend) in [Chip::Zen4, Chip::Zen5].into_iter().flat_map(|chip| BACK_ENDS.map(|it| (chip, it))) {
+    for (chip, backend) in
+        [Chip::Zen4, Chip::Zen5].into_iter().flat_map(|chip| BACK_ENDS.map(|it| (chip, it)))
+    {
         let (node, counts) = recorded(chip, backend, "df/event=0x25f,umask=0xfff/");
         let channel_9: Vec<_> = delivered(&node, DramWrites).into_iter().skip(9).step_by(12).collect();
         assert_eq!(counts, channel_9, "{chip:?} on {backend}");

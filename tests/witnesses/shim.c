@@ -34,6 +34,10 @@ static __thread struct {
 } pending;
 static __thread int pinned_cpu = NO_CPU;
 
+/* Read at the start, since later versions of PCM clear their environment. */
+static int sample_seconds;
+static const char *trigger;
+
 static void require(int condition, const char *what) {
     if (!condition) {
         perror(what);
@@ -118,9 +122,9 @@ static void end_access(int signal, siginfo_t *info, void *context) {
 
 /* The sleep between two samples takes no time: the node runs its load instead. */
 int nanosleep(const struct timespec *time, struct timespec *left) {
-    if (time->tv_sec != atoi(getenv("SAMPLE_SECONDS"))) return clock_nanosleep(CLOCK_MONOTONIC, 0, time, left);
+    if (time->tv_sec != sample_seconds) return clock_nanosleep(CLOCK_MONOTONIC, 0, time, left);
     char byte;
-    require(read(open(getenv("TRIGGER"), O_RDONLY), &byte, 1) == 0, "trigger");
+    require(read(open(trigger, O_RDONLY), &byte, 1) == 0, "trigger");
     return 0;
 }
 
@@ -139,6 +143,8 @@ static void handle(int signal, void (*handler)(int, siginfo_t *, void *)) {
 }
 
 __attribute__((constructor)) static void start(void) {
+    sample_seconds = atoi(getenv("SAMPLE_SECONDS"));
+    trigger = getenv("TRIGGER");
     handle(SIGILL, answer_cpuid);
     handle(SIGSEGV, begin_access);
     handle(SIGTRAP, end_access);

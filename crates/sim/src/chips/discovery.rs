@@ -9,6 +9,8 @@ use crate::{
 const SIZE: u64 = 0x8_0000;
 /// In qwords, of which a record uses three.
 const STRIDE: usize = 4;
+/// Set in every PCI address of the table: PCM insists on it.
+const PCI_ENABLE: u32 = 1 << 31;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -42,7 +44,7 @@ impl Entry {
             Reach::Memory(physical) => (1, physical, 0x40, 8, 0x5C),
             Reach::Pci(PciAddress { segment, bus, device, function }) => (
                 2,
-                u64::from(segment << 28 | bus << 20 | device << 15 | function << 12 | 0x318),
+                u64::from(PCI_ENABLE | segment << 28 | bus << 20 | device << 15 | function << 12 | 0x318),
                 0x38,
                 8,
                 0x64,
