@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use hwtally_model::{Unit, printable};
+use hwtally_model::{Header, Unit, printable};
 use hwtally_testkit::{Run, hwtally, need, tier};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -140,6 +140,18 @@ fn a_sliver_between_two_samples_is_no_spike() {
     assert_says(&seen[0], "socket 0: 240 W");
     assert_says(&seen[1], "socket 0: 240 W");
     assert_eq!(seen[2], 11);
+}
+
+#[test]
+fn a_sweep_that_stalled_is_no_spike() {
+    // The helper's seconds are milliseconds here. The fourth sweep reads 30 ms of counts after its clock.
+    let mut node = Node::new(Header { tsc_hz: 2e12, interval_ns: 1_000_000, ..header(2) });
+    node.run(3, CALM);
+    node.run(1, Load { read_bytes: 31 * CALM.read_bytes, ..CALM });
+    node.run_with(1, CALM, |sample| sample.tsc += 30 * 2_000_000_000);
+    node.run(3, CALM);
+    let question = "return [...new Set(plots[0].traces[0].cells.map((cell) => quantity(cell.high, 'B/s')))];";
+    assert_eq!(need!(ask(&page_of(&node.recording(), &[]), question)), json!(["1.28 TB/s"]));
 }
 
 #[test]

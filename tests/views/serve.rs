@@ -95,6 +95,8 @@ fn totals_cross_wraps_and_restarts_and_take_only_vouched_counts() {
     );
     assert_eq!(server.value("doubtful_readings_total", r#"{cause="taken_over"}"#), Some(6.0 * 4.0));
 
+    // The daemon is killed before it can vouch for these.
+    node.run_with(3, CALM, |_| {});
     node.restart(hwtally_model::Header { interval_ns: 600_000_000_000, ..header(4) });
     node.run(5, CALM);
     assert_eq!(

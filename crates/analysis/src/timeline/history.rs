@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use hwtally_model::Header;
+use hwtally_model::{Header, wrap::READ_SKEW_SECONDS};
 use hwtally_store::Recording;
 
 use super::{Board, Cell, Column, Panel, Span, Topic, clock::Clock, thin::Thinner};
@@ -164,10 +164,14 @@ impl Reader {
     /// Whether what it holds makes a cell apart from `next`.
     fn is_due(&self, next: &Interval, last_tsc: u64) -> bool {
         let header = self.totals.header();
-        let shortest = (header.interval_ns as f64 / 2e9).clamp(1e-9, SHORTEST_CELL);
+        let nominal = header.interval_ns as f64 / 1e9;
+        let shortest = (nominal / 2.0).clamp(1e-9, SHORTEST_CELL);
+        // A sweep that stalled read some counters long after its clock, and made the next sample late.
+        // A short cell that ended there would get counts that belong to the time after it.
+        let outweighs_stall = self.seconds >= (8.0 * (next.seconds() - nominal)).min(READ_SKEW_SECONDS);
         let remaining = last_tsc.abs_diff(next.before.tsc) as f64 / header.tsc_hz;
         let is_break = self.is_gap || next.gap.is_some() || !Arc::ptr_eq(header, next.header);
-        is_break || self.seconds.min(remaining) >= shortest
+        is_break || (outweighs_stall && self.seconds.min(remaining) >= shortest)
     }
 
     fn empty_into(&mut self, thinners: &mut [Thinner], reasons: &mut Reasons) {

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use hwtally_model::{Flag, Header, Kind, Unit};
+use hwtally_model::{Backend, Flag, Header, Kind, Unit};
 use hwtally_store::Recording;
 
 use super::recent::{last_checked, totals_before};
@@ -146,7 +146,9 @@ impl Sums {
 
     fn add(&mut self, interval: &Interval) {
         for (position, (sum, series)) in self.series.iter_mut().zip(&self.header.series).enumerate() {
-            if let Some(count) = interval.count(position) {
+            // A run that was killed leaves a tail that nothing will ever vouch for.
+            let is_vouched = !interval.unchecked || series.backend != Backend::Direct;
+            if let Some(count) = interval.count(position).filter(|_| is_vouched) {
                 let (counts, seconds) = sum.get_or_insert_default();
                 *counts += u128::from(count);
                 *seconds += interval.seconds_of(series.unit);
