@@ -87,7 +87,9 @@ fn every_thread_is_confined() {
 #[test]
 fn only_the_group_gets_in_and_only_owners_end_windows() {
     need!(tier::root());
-    let folder = shared_with_group(QUIET);
+    let folder = Folder::with(QUIET);
+    folder.start().stop();
+    folder.configure(&format!("group = '{GROUP}'\n{QUIET}"));
     let _daemon = folder.start();
     let output = folder.output();
     let list = ["windows", output.to_str().unwrap()];

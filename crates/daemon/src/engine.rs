@@ -1,7 +1,8 @@
 //! Starts and stops the three threads.
 
 use std::{
-    fs::{self, Permissions},
+    fs::{self, Metadata, Permissions},
+    io,
     os::{
         fd::{AsFd, BorrowedFd},
         unix::fs::{PermissionsExt, chown},
@@ -50,6 +51,24 @@ struct Output {
     discard: bool,
 }
 
+impl Output {
+    fn segments(&self) -> impl Iterator<Item = (PathBuf, Metadata)> {
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        let entries = entries.filter(|entry| entry.path().extension().is_some_and(|it| it == "hwt"));
+        entries.filter_map(|entry| Some((entry.path(), entry.metadata().ok().filter(Metadata::is_file)?)))
+    }
+
+    /// Takes in the segments from before this group was configured, since a reader needs all of them.
+    fn share_with(&self, group: u32) -> io::Result<()> {
+        for (path, mode) in self.segments().map(|(path, _)| (path, 0o640)).chain([(self.path.clone(), 0o750)])
+        {
+            chown(&path, None, Some(group))?;
+            fs::set_permissions(&path, Permissions::from_mode(mode))?;
+        }
+        Ok(())
+    }
+}
+
 impl Drop for Output {
     fn drop(&mut self) {
         if self.discard {
@@ -65,22 +84,22 @@ impl Site {
         };
         // The socket comes first, unless it is to lie among the recordings.
         let early = (socket.parent() != Some(output)).then(listen).transpose()?;
-        let cannot_record = || format!("cannot record into {}", output.display());
+        let cannot_record = || format!("cannot record into {} (--output)", output.display());
         let directory = trust.own_directory(output, 0o700).with_context(cannot_record)?;
         let writer = Writer::open(&directory.path, storage.options.clone())?;
         let output = Output { path: directory.path, discard: directory.created };
         if let Some(group) = storage.options.group {
-            let share = || fs::set_permissions(&output.path, Permissions::from_mode(0o750));
-            chown(&output.path, None, Some(group)).and_then(|()| share()).with_context(cannot_record)?;
+            output.share_with(group).with_context(cannot_record)?;
         }
         Ok(Site { socket: early.map_or_else(listen, Ok)?, writer, output, storage })
     }
 
+    /// Reads only the newest file, so that a restart costs the same however long the recording is.
     fn continuation(&self) -> Continuation {
-        let next_sequence = self.writer.next_sequence();
-        let earlier = (next_sequence > 0).then(|| Recording::open(&self.output.path).ok()).flatten();
+        let newest = self.output.segments().max_by_key(|(path, file)| (file.modified().ok(), path.clone()));
+        let earlier = newest.and_then(|(path, _)| Recording::open(path).ok());
         let last_tsc = earlier.and_then(|it| Some((it.header().boot_id.clone(), it.span()?.last_tsc)));
-        Continuation { next_sequence, last_tsc }
+        Continuation { next_sequence: self.writer.next_sequence(), last_tsc }
     }
 }
 

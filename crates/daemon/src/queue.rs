@@ -16,7 +16,7 @@ const STALL: Duration = Duration::from_secs(30);
 const LARGEST_LOAD: usize = 8 << 20;
 const FEWEST_SAMPLES: usize = 64;
 /// A load of this many bytes is worth waking the writer for.
-const WORTHWHILE: usize = 256 << 10;
+const WORTHWHILE: usize = 128 << 10;
 
 pub enum Entry {
     Begin(Box<Header>),
