@@ -1,11 +1,11 @@
 //! `kill -9` and restarts.
 
-use std::{thread, time::Duration};
+use std::{process::Stdio, thread, time::Duration};
 
 use hwtally_model::{GapCause, Quality, WindowState};
 use hwtally_protocol::{End, Start};
 use hwtally_store::{Harm, Verdict};
-use hwtally_testkit::{Refnode, need};
+use hwtally_testkit::{Refnode, need, wait_until};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -78,4 +78,19 @@ fn the_next_start_cleans_up_after_a_kill() {
     node.assert_untouched();
     let [gap] = &folder.gaps(GapCause::Restarted)[..] else { panic!("not one gap") };
     assert!(gap.from_tsc < gap.to_tsc);
+}
+
+#[test]
+fn a_run_closes_its_window_in_a_restarted_daemon() {
+    let folder = Folder::with(QUIET);
+    let daemon = folder.start();
+    let mut run = folder.hwtally(&["run", "--json", "cat"]);
+    let run = run.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    wait_until("the window is open", || !folder.recording().windows().unwrap().is_empty());
+    daemon.stop();
+    let _daemon = folder.start();
+    let output = run.wait_with_output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let report: serde_json::Value = serde_json::from_slice(&output.stderr).unwrap();
+    assert_eq!([&report["window"]["state"], &report["counters"][0]["quality"]], ["closed", "partial"]);
 }

@@ -2,6 +2,7 @@
 
 use std::{fs, time::Duration};
 
+use hwtally_daemon::{Plan, PrivateDaemon};
 use hwtally_hw::clock;
 use hwtally_model::Quality;
 use hwtally_protocol::{End, Start};
@@ -68,4 +69,21 @@ fn only_the_sampler_wakes_for_a_tick() {
     let before = [wakes("writer"), wakes("socket")];
     wait_until("many ticks have passed", || folder.samples().len() > 500);
     assert!(wakes("writer") - before[0] < 100 && wakes("socket") - before[1] < 10);
+}
+
+#[test]
+fn a_counter_that_wraps_within_the_interval_gets_extra_reads() {
+    let node = hwtally_sim::Node::named("skylake-sp").unwrap();
+    // At 2^-28 J a count, 32 bits of energy last for some milliseconds.
+    node.poke("*.rapl_units", 28 << 8);
+    let mut plan = Plan { interval: Duration::from_secs(3600), ..Plan::on(node.clone()) };
+    plan.settings.request.events.push("PKG_ENERGY".to_owned());
+    let daemon = PrivateDaemon::start(plan).unwrap();
+    assert_eq!(
+        hwtally_store::Recording::open(daemon.recording()).unwrap().header().series[0].scale,
+        0.5_f64.powi(28)
+    );
+    let before = node.accesses().msr_reads;
+    wait_until("the counter is read between ticks", || node.accesses().msr_reads > before + 20);
+    assert_eq!(daemon.connect().unwrap().status().unwrap().samples, 1);
 }
