@@ -1,0 +1,16 @@
+//! The Lua text of periodic-performance-counters is refused, or imports as a recording with no damage.
+#![no_main]
+
+use hwtally_analysis::legacy::{Import, Placement};
+use hwtally_store::{Options, Verdict, Writer};
+
+libfuzzer_sys::fuzz_target!(|text: &[u8]| {
+    let Ok(import) = Import::read(text, "input", "host", Placement::default()) else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let recording = folder.path().join("recording");
+    let writer = Writer::open(&recording, Options { compact: false, ..Options::default() }).unwrap();
+    if import.write(writer).is_ok() {
+        let verdict = Verdict::of(&recording, |_, _| {}).unwrap();
+        assert!(verdict.damage.is_empty() && verdict.samples == import.samples().count() as u64);
+    }
+});
