@@ -1,6 +1,7 @@
 //! What a [`crate::Sampler`] would do here, found out without writing a register.
 
 use std::{
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -9,7 +10,8 @@ use hwtally_hw::Machine;
 use hwtally_model::{Backend, Flag, Unit};
 
 use crate::{
-    Error, Rotation, Settings, assignment::Assignment, direct, open, perf, sets::Sets, source::Readings,
+    Error, Rotation, Settings, assignment::Assignment, direct, files, open, perf, sets::Sets,
+    source::Readings,
 };
 
 #[derive(Clone, Debug)]
@@ -21,6 +23,8 @@ pub struct EventOutcome {
     pub backend: Option<Backend>,
     /// The back ends that were tried first, each with the cause and the fix.
     pub refusals: Vec<(Backend, String)>,
+    /// Whether files would give it, chosen or not. `None` if no file has such a figure.
+    pub in_files: Option<Result<(), String>>,
 }
 
 /// A counter that someone else is using.
@@ -53,14 +57,20 @@ pub struct Survey {
 /// Unlike `Sampler::open`, it reports what cannot be counted and goes on.
 pub fn survey(machine: Arc<dyn Machine>, settings: &Settings) -> Result<Survey, Error> {
     let mut assignment = assign(machine, settings)?;
-    let events =
-        assignment.selection.events.iter().zip(&assignment.outcomes).map(|(wanted, outcome)| EventOutcome {
-            unit: wanted.event.unit,
-            event: wanted.event.name.clone(),
-            optional: wanted.optional,
-            backend: outcome.backend,
-            refusals: outcome.refusals.clone(),
-        });
+    let offered: Vec<_> = assignment.events().cloned().collect();
+    let mut not_in_files: BTreeMap<_, _> =
+        files::open(&assignment.node, &offered).refused.into_iter().collect();
+    let pairs = assignment.selection.events.iter().zip(&assignment.outcomes).enumerate();
+    let events = pairs.map(|(at, (wanted, outcome))| EventOutcome {
+        unit: wanted.event.unit,
+        event: wanted.event.name.clone(),
+        optional: wanted.optional,
+        backend: outcome.backend,
+        refusals: outcome.refusals.clone(),
+        in_files: not_in_files
+            .remove(&at)
+            .map_or(Some(Ok(())), |why| (why != files::NO_SUCH_FILE).then_some(Err(why))),
+    });
     let mut survey = Survey {
         events: events.collect(),
         choices: assignment.choices(),

@@ -23,6 +23,8 @@ use crate::source::{Column, Node, Opened, Source};
 const LIVE_PATIENCE: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(5);
 
+pub(crate) const NO_SUCH_FILE: &str = "no file gives this figure";
+
 /// Takes the events that files can give: those that are files by nature, and energy and temperature.
 pub fn open(node: &Node, events: &[Event]) -> Opened {
     let mut offer = Offer { node, open: events.iter().enumerate().collect(), refused: Vec::new() };
@@ -34,7 +36,7 @@ pub fn open(node: &Node, events: &[Event]) -> Opened {
     let patience = if node.machine.origin() == Origin::Live { LIVE_PATIENCE } else { PATIENCE };
     let source = Joined::of(quick.into_iter().chain(Polled::of(slow, patience)));
     let mut refused = offer.refused;
-    refused.extend(offer.open.into_keys().map(|at| (at, "no file gives this figure".to_owned())));
+    refused.extend(offer.open.into_keys().map(|at| (at, NO_SUCH_FILE.to_owned())));
     refused.sort();
     Opened { source, refused }
 }

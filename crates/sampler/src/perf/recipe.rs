@@ -186,7 +186,7 @@ impl<'a> Encoder<'a> {
         let file = |suffix| family.event_file(&*self.node.machine, &format!("{name}{suffix}"));
         let terms = file("");
         if terms.is_none() && event.encoding == Encoding::FreeRunning {
-            return Err(format!("the kernel's PMU {pmu} offers no {name} on this machine"));
+            return Err(format!("the kernel's PMU {pmu} does not offer this counter here"));
         }
         let config = family.encode(terms.as_deref().unwrap_or(name))?;
         let scale = file(".scale").and_then(|text| text.parse().ok()).filter(|scale: &f64| scale.is_normal());

@@ -20,9 +20,18 @@ pub fn errno(error: &io::Error) -> Errno {
     Errno::from_raw(error.raw_os_error().unwrap_or(0))
 }
 
+fn has_pmu(machine: &dyn Machine, prefix: &str) -> bool {
+    machine.list(PMU_DIR).is_ok_and(|pmus| pmus.iter().any(|pmu| pmu.starts_with(prefix)))
+}
+
 pub fn no_pmu(machine: &dyn Machine, family: &str) -> String {
     let fix = match family {
         "cpu" => return NO_COUNTERS.to_owned(),
+        _ if family.starts_with("uncore") && has_pmu(machine, "uncore") => {
+            return format!(
+                "this kernel's uncore driver has no PMU {family} for this CPU; use --backend direct"
+            );
+        }
         "power" => "run `modprobe rapl`",
         _ if family.starts_with("uncore") => "run `modprobe intel_uncore`",
         _ if family.starts_with("amd") => "run `modprobe amd_uncore`",
@@ -51,13 +60,11 @@ pub fn forbidden(machine: &dyn Machine) -> String {
 }
 
 pub fn explain(machine: &dyn Machine, event: &Attributes, error: &io::Error) -> String {
-    let has_counters =
-        || machine.list(PMU_DIR).is_ok_and(|pmus| pmus.iter().any(|pmu| pmu.starts_with("cpu")));
     match errno(error) {
         Errno::EACCES | Errno::EPERM => forbidden(machine),
         Errno::ENOSYS => "the kernel was built without CONFIG_PERF_EVENTS".to_owned(),
         Errno::EBUSY => "another program has the PMU to itself; stop it".to_owned(),
-        Errno::ENOENT if event.kind != SOFTWARE && !has_counters() => NO_COUNTERS.to_owned(),
+        Errno::ENOENT if event.kind != SOFTWARE && !has_pmu(machine, "cpu") => NO_COUNTERS.to_owned(),
         Errno::ENOENT | Errno::EINVAL | Errno::EOPNOTSUPP | Errno::ENODEV => {
             format!("the kernel cannot count this event on this hardware ({})", errno(error).desc())
         }

@@ -166,7 +166,13 @@ fn a_missing_driver_or_permission_comes_with_its_fix() {
     let sim = Node::new(small(Chip::SkylakeSp));
     sim.kernel().unload("uncore_imc");
     let rig = Rig::perf(&node(sim.clone()), "UNC_M_CAS_COUNT.RD,INST_RETIRED.ANY");
-    assert!(rig.refused["UNC_M_CAS_COUNT.RD"].contains("modprobe intel_uncore"));
+    assert!(rig.refused["UNC_M_CAS_COUNT.RD"].contains("use --backend direct"));
+    let amd = Node::new(small(Chip::Zen4));
+    amd.kernel().unload("amd_umc");
+    assert!(
+        Rig::perf(&node(amd), "UMC_CAS_CMD.RD,APERF").refused["UMC_CAS_CMD.RD"]
+            .contains("modprobe amd_uncore")
+    );
     assert_eq!(perf::may_count_system_wide(&*sim), Ok(()));
 
     let sim = Node::new(Spec { root: false, ..small(Chip::SkylakeSp) });

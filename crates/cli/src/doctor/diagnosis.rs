@@ -1,0 +1,93 @@
+//! Everything that the doctor finds. Its fields are the JSON keys.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hwtally_daemon::Plan;
+use hwtally_events::Model;
+use hwtally_hw::{Origin, environment, identity, topology};
+use hwtally_model::CpuIdentity;
+use hwtally_protocol::{Client, Status};
+use hwtally_sampler::{BackendChoice, Settings, survey};
+use serde::Serialize;
+
+use super::{
+    access::{self, Check},
+    cost::Cost,
+    holders::{self, Holder},
+    self_test::{Trial, Verdict},
+    units::{self, UnitReport},
+};
+
+#[derive(Serialize)]
+pub struct Allowed {
+    pub msr: String,
+    pub write_mask: String,
+}
+
+#[derive(Serialize)]
+pub struct Diagnosis {
+    pub host: String,
+    pub simulated: bool,
+    #[serde(skip)]
+    pub is_live: bool,
+    pub cpu: CpuIdentity,
+    /// `None` if hwtally has no tables for it.
+    pub model: Option<&'static str>,
+    pub sockets: usize,
+    pub cpus: usize,
+    /// The daemon that is recording this node.
+    pub daemon: Option<Status>,
+    pub access: Vec<Check>,
+    pub units: Vec<UnitReport>,
+    pub holders: Vec<Holder>,
+    pub cost: Cost,
+    pub allowlist: Vec<Allowed>,
+    pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub self_test: Option<Vec<Trial>>,
+}
+
+impl Diagnosis {
+    pub fn of(plan: &Plan) -> Result<Diagnosis> {
+        let machine = &*plan.machine;
+        let cpu = identity::identify(machine).context("cannot identify the CPU")?;
+        let (model, topology) = (Model::identify(&cpu), topology::discover(machine)?);
+        let with = |backend| survey(plan.machine.clone(), &Settings { backend, ..plan.settings.clone() });
+        let [chosen, direct, perf] =
+            [plan.settings.backend, BackendChoice::Direct, BackendChoice::Perf].map(with);
+        let (chosen, direct, perf) = (chosen?, direct?, perf?);
+
+        let is_live = machine.origin() == Origin::Live;
+        let ask = || Client::from_env(Duration::from_secs(2)).and_then(|mut client| client.status()).ok();
+        let daemon = is_live.then(ask).flatten().filter(|status| status.live);
+        let is_recording = daemon.as_ref().is_some_and(|status| !status.paused);
+        let allowed = |(msr, mask): &(u32, u64)| Allowed {
+            msr: format!("{msr:#010X}"),
+            write_mask: format!("{mask:#018X}"),
+        };
+        Ok(Diagnosis {
+            host: environment::host_name(machine),
+            simulated: matches!(machine.origin(), Origin::Simulated(_)),
+            model: model.map(Model::name),
+            sockets: topology.sockets().len(),
+            cpus: topology.cpus.len(),
+            access: access::checks(machine, model, &topology),
+            units: units::reports(&chosen, &direct, &perf),
+            holders: holders::summarise(&direct.held),
+            cost: Cost::measure(plan, &chosen, is_recording || holders::any_program(&direct.held))?,
+            allowlist: direct.allowlist.iter().map(allowed).collect(),
+            notes: chosen.notes,
+            self_test: None,
+            is_live,
+            daemon,
+            cpu,
+        })
+    }
+
+    /// Something can be counted, and no self-test failed.
+    pub fn is_healthy(&self) -> bool {
+        let failed = self.self_test.iter().flatten().any(|trial| trial.verdict == Verdict::Fail);
+        !failed && self.units.iter().any(|unit| !unit.backends.is_empty())
+    }
+}

@@ -1,0 +1,35 @@
+//! Who holds which counter.
+
+use std::collections::BTreeMap;
+
+use hwtally_sampler::Held;
+use serde::Serialize;
+
+/// The registers in which one holder has put the same value.
+#[derive(Serialize)]
+pub struct Holder {
+    pub holder: String,
+    pub contents: String,
+    pub registers: Vec<Register>,
+}
+
+#[derive(Serialize)]
+pub struct Register {
+    pub instance: String,
+    pub name: String,
+}
+
+pub fn summarise(held: &[Held]) -> Vec<Holder> {
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    for Held { instance, register, contents, holder } in held.iter().cloned() {
+        alike.entry((holder, contents)).or_default().push(Register { instance, name: register });
+    }
+    let summary =
+        |((holder, contents), registers)| Holder { holder, contents: format!("{contents:#x}"), registers };
+    alike.into_iter().map(summary).collect()
+}
+
+/// Whether any holder may be a program that perf's use of the counters would spoil.
+pub fn any_program(held: &[Held]) -> bool {
+    held.iter().any(|held| !held.holder.contains("watchdog"))
+}
