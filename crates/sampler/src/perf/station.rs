@@ -53,6 +53,8 @@ pub struct Station {
     settled: bool,
     /// Why an active member is in no group.
     absence: Flag,
+    /// The kernel has moved the groups to another CPU since the last read.
+    moved: bool,
 }
 
 impl Station {
@@ -68,6 +70,7 @@ impl Station {
             turn_size,
             settled: false,
             absence: Flag::OFFLINE,
+            moved: false,
         }
     }
 
@@ -162,6 +165,9 @@ impl Station {
 
     /// Returns why an event could not be opened again, if one could not.
     pub fn read(&mut self, perf: &dyn Perf, readings: &mut Readings<'_>) -> Option<Failure> {
+        if std::mem::take(&mut self.moved) {
+            self.members.iter().for_each(|member| readings.flags[member.column] = Flag::MOVED);
+        }
         let (mut starved, mut dead) = (false, false);
         for group in &mut self.groups {
             let health = group.read(readings);
@@ -199,8 +205,7 @@ impl Station {
         match (std::mem::replace(&mut self.target, target), target, &self.site) {
             (None, ..) => drop(self.open(perf)),
             (_, _, Site::Process(_)) => {}
-            // The kernel has moved these itself.
-            (_, Some(_), Site::Box { .. }) => {}
+            (_, Some(_), Site::Box { .. }) => self.moved = true,
             // The next read opens them, and flags the counts that were lost.
             _ => (self.groups, self.settled, self.absence) = (Vec::new(), false, Flag::OFFLINE),
         }

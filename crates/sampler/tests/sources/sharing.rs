@@ -125,7 +125,7 @@ fn an_offline_cpu_is_a_gap_for_it_and_its_boxes_move_on() {
     let mut rig = Rig::perf(&node, &format!("{INSTRUCTIONS},{READS}"));
     set_online(&mut rig, &sim, &node, 0, false);
     assert_eq!(second(&mut rig, &sim, Quantity::DramReads), rig.sum(READS));
-    assert!(all(&rig, READS, Flag::OK));
+    assert_eq!(rig.flags_of(READS), [[Flag::MOVED; 6], [Flag::OK; 6]].concat());
     assert_eq!(rig.flags_of(INSTRUCTIONS)[..2], [Flag::OFFLINE, Flag::OK]);
 
     set_online(&mut rig, &sim, &node, 0, true);
