@@ -54,14 +54,9 @@ fn tables(model: Option<Model>) -> Finding {
 }
 
 fn bare_metal(machine: &dyn Machine) -> Finding {
-    match identity::leaf(machine, 1) {
-        Ok([_, _, features, _]) if features >> 31 == 1 => {
-            Err("this is a virtual machine: it has no uncore or energy \
-            counters, and core counters only if the host turns on its virtual PMU"
-                .to_owned())
-        }
-        _ => Ok("no hypervisor".to_owned()),
-    }
+    let limits = "this is a virtual machine: it has no uncore or energy counters, and core counters only if \
+                  the host turns on its virtual PMU";
+    if identity::is_virtual(machine) { Err(limits.to_owned()) } else { Ok("no hypervisor".to_owned()) }
 }
 
 fn tsc(machine: &dyn Machine) -> Finding {

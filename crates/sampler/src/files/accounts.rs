@@ -135,8 +135,13 @@ impl Accounts {
             }
         }
         let stat = machine.text(&format!("proc/{pid}/stat"))?;
-        // After the name come seven other fields, then each figure of the process and of its children.
-        let fields: Vec<u64> = numbers(stat.rsplit(')').next().unwrap_or_default()).skip(7).take(8).collect();
+        let after_name = stat.rsplit(')').next().unwrap_or_default();
+        if after_name.starts_with(" X") {
+            // Its parent is just now adding it to its own figures.
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        // Seven other fields come first, then each figure of the process and of its children.
+        let fields: Vec<u64> = numbers(after_name).skip(7).take(8).collect();
         let sum = |range: std::ops::Range<usize>| {
             fields.get(range).map_or(0, |figures| figures.iter().sum::<u64>())
         };

@@ -120,16 +120,15 @@ fn fabric_traffic_is_in_bytes_and_exact_at_marks() {
 #[test]
 fn hwmon_gives_platform_power_and_package_temperature() {
     let sim = with_files(&[
-        ("sys/class/hwmon/hwmon0/name", "nvme\n"),
-        ("sys/class/hwmon/hwmon0/power1_average", "1\n"),
-        ("sys/class/hwmon/hwmon1/device/name", "power_meter\n"),
-        ("sys/class/hwmon/hwmon1/device/power1_average", "412000000\n"),
-        ("sys/class/hwmon/hwmon2/name", "coretemp\n"),
-        ("sys/class/hwmon/hwmon2/temp1_label", "Package id 1\n"),
-        ("sys/class/hwmon/hwmon2/temp1_input", "47000\n"),
+        ("sys/class/hwmon/hwmon0/temp1_input", "47000\n"),
+        ("sys/class/hwmon/hwmon1/temp1_input", "51000\n"),
+        ("sys/class/hwmon/hwmon7/name", "nvme\n"),
+        ("sys/class/hwmon/hwmon7/power1_average", "1\n"),
+        ("sys/class/hwmon/hwmon8/device/name", "power_meter\n"),
+        ("sys/class/hwmon/hwmon8/device/power1_average", "412000000\n"),
     ]);
     let rig = open(&sim, "platform.power,TEMPERATURE");
-    assert_eq!((rig.sum("platform.power"), rig.sum("TEMPERATURE")), (412.0, 47.0));
-    assert_eq!(rig.series[1].socket, Some(1));
+    assert_eq!((rig.sum("platform.power"), rig.sum("TEMPERATURE")), (412.0, 47.0 + 51.0));
+    assert_eq!(rig.each("TEMPERATURE"), [(0, 0, 47_000), (1, 0, 51_000)]);
     assert!(rig.series.iter().all(|series| series.kind == Kind::Gauge));
 }
