@@ -82,7 +82,7 @@ impl Builder<'_> {
     /// The position of `event`, which is added unless it is there already.
     fn add(&mut self, event: Event, need: Need) -> Result<usize, Refusal> {
         if matches!(event.encoding, Encoding::TopDown(_)) {
-            self.add(self.catalog.named("TOPDOWN.SLOTS")?, need)?;
+            self.add(self.catalog.resolve("TOPDOWN.SLOTS")?, need)?;
         }
         let (optional, required) = (need == Need::Optional, need == Need::Required);
         let events = &mut self.selection.events;
@@ -186,9 +186,9 @@ impl Builder<'_> {
 
     /// Adds the first of the lists between bars that the CPU has in full.
     fn add_choice(&mut self, choice: &str, need: Need) -> Result<(), Refusal> {
-        let mut attempts = choice.split('|').map(|list| self.resolve_all(split_list(list)));
-        let first = attempts.next().unwrap_or(Ok(Vec::new()));
-        let events = first.or_else(|refusal| attempts.find_map(Result::ok).ok_or(refusal))?;
+        let has_all = |list| split_list(list).map(|spec| self.catalog.try_resolve(spec)).collect();
+        let why_not = || self.resolve_all(choice.split('|').take(1).flat_map(split_list));
+        let events = choice.split('|').find_map(has_all).map_or_else(why_not, Ok)?;
         events.into_iter().try_for_each(|event| self.add(event, need).map(drop))
     }
 

@@ -76,6 +76,15 @@ impl Catalog<'_> {
     }
 
     pub(crate) fn resolve(&self, spec: &str) -> Result<Event, Refusal> {
+        self.resolve_or(spec, |name| self.unknown(name))
+    }
+
+    /// The event, if there is one, without the cost of saying why not.
+    pub(crate) fn try_resolve(&self, spec: &str) -> Option<Event> {
+        self.resolve_or(spec, |_| Refusal::Wrong(String::new())).ok()
+    }
+
+    fn resolve_or(&self, spec: &str, unknown: impl Fn(&str) -> Refusal) -> Result<Event, Refusal> {
         let spec = spec.trim();
         if spec.len() > MAX_BYTES || spec.contains(|c: char| c.is_control() && c != '\t' || c == '"') {
             let start: String = spec.chars().take(40).collect();
@@ -96,7 +105,7 @@ impl Catalog<'_> {
         {
             return self.raw(spec, "cpu", &format!("config=0x{digits}"), modifiers).map_err(in_spec);
         }
-        let event = self.named(name)?;
+        let event = self.find(name).unwrap_or_else(|| Err(unknown(name)))?;
         if modifiers.is_empty() { Ok(event) } else { self.modified(event, modifiers).map_err(in_spec) }
     }
 

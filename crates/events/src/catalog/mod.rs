@@ -176,11 +176,8 @@ impl<'a> Catalog<'a> {
         builtin(name, self.model).map(Ok).or_else(published).or_else(kernel)
     }
 
-    pub(crate) fn named(&self, name: &str) -> Result<Event, Refusal> {
-        self.find(name).unwrap_or_else(|| Err(self.unknown(name)))
-    }
-
-    fn unknown(&self, name: &str) -> Refusal {
+    /// Why no event has this name. It searches far, so ask only when there is nothing else to try.
+    pub(crate) fn unknown(&self, name: &str) -> Refusal {
         let cpu = self.cpu_name();
         let has_it = Model::ALL.into_iter().filter(|&model| builtin(name, Some(model)).is_some());
         let others: Vec<_> = has_it.map(Model::name).collect();
