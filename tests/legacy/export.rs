@@ -73,18 +73,33 @@ fn a_value_that_is_not_valid_is_nil() {
         &exported,
         &[
             "cha_counts[0][3][\"SF_EVICTION.E_STATE\"][1] = nil -- another program took over",
-            "[3] = 9003 -- multiplexed",
+            "[3] = 9003 -- doubtful: multiplexed",
         ],
     );
     let again = Scratch::imported(&exported).report(&[]);
     let row = rows(&again, "SF_EVICTION.E_STATE").next().unwrap();
     assert_eq!((row["count"].as_u64(), row["quality"].as_str()), (Some(5001), Some("partial")));
+    assert_mentions(row["reason"].as_str().unwrap(), &["multiplexed"]);
 
     record(&scratch, vec![in_cha("UNC_CHA_SF_EVICTION.E_STATE", 3)], 2, |_| Flag::OK);
     assert_mentions(
         &hwtally!("export", &scratch.recording, "--format", "lua").exits(1).stderr,
         &["at sample 4"],
     );
+}
+
+#[test]
+fn simulated_counts_stay_labelled_and_keep_their_metrics() {
+    let scratch = Scratch::new("");
+    let flags = ["--simulate", "skylake-sp", "--profile", "ppc", "--", "true"];
+    hwtally!("run", "--output", &scratch.recording).args(flags).succeeds();
+    let (before, after) = (scratch.report(&[]), Scratch::imported(&scratch.export()).report(&[]));
+    assert_eq!(after["simulated"], true);
+    for metric in ["package_energy", "dram_energy", "dram_page_hit_ratio"] {
+        let [before, after] =
+            [&before, &after].map(|it| rows(it, metric).next().unwrap()["value"].as_f64().unwrap());
+        assert!((after / before - 1.0).abs() < 1e-9, "{metric}: {before} became {after}");
+    }
 }
 
 #[test]

@@ -30,7 +30,7 @@ pub struct Import {
 impl Import {
     /// `name` stands for the input in messages.
     pub fn read(input: impl BufRead, name: &str, host: &str, placement: Placement) -> Result<Import, Fault> {
-        let Text { settings, columns, first, mut warnings, .. } = Text::read(input, name)?;
+        let Text { settings, columns, first, mut warnings, simulated, .. } = Text::read(input, name)?;
         let in_file = |cause: String| Fault(format!("{name}: {cause}"));
         let clocks = clocks(&columns);
         let tracks =
@@ -52,6 +52,7 @@ impl Import {
         let header = Header {
             run: clocks[0].0,
             host: host.into(),
+            simulated,
             environment: environment(&settings, &absent),
             topology: placement.topology,
             tsc_hz,

@@ -18,6 +18,10 @@ pub use placement::Placement;
 pub use preamble::{Setting, absent_chas, preamble, settings_of_registers};
 pub use slot::{Key, Slot};
 
+/// Comments by which an export tells an import what the format has no place for.
+pub const SIMULATED: &str = "-- simulated, not measured: ";
+pub const DOUBTFUL: &str = "-- doubtful: ";
+
 /// A fault in one of those files. The message names the line.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

@@ -8,7 +8,7 @@ use std::{
 use hwtally_model::Series;
 
 use super::{
-    Fault, Key, Setting, Slot,
+    Fault, Key, SIMULATED, Setting, Slot,
     slot::Table,
     statement::{self, Assignment},
 };
@@ -38,6 +38,7 @@ pub(super) struct Text {
     /// The number of the first sample.
     pub first: u32,
     pub warnings: Vec<String>,
+    pub simulated: Option<String>,
     /// How many samples have begun.
     begun: usize,
     positions: HashMap<Slot, usize>,
@@ -59,6 +60,9 @@ impl Text {
             let length = (&mut input).take(MAX_LINE_BYTES).read_line(&mut line);
             let length =
                 length.map_err(|error| at_line(&format!("{error}; it must be plain text, not packed")))?;
+            if let Some(node) = line.strip_prefix(SIMULATED) {
+                text.simulated = Some(node.trim().into());
+            }
             let statement = statement::parse(&line);
             if !line.ends_with('\n') {
                 if length as u64 == MAX_LINE_BYTES {
@@ -81,7 +85,11 @@ impl Text {
         self.columns.len() - 1
     }
 
-    fn take(&mut self, Assignment { name, mut keys, value }: Assignment, line: u64) -> Result<(), String> {
+    fn take(
+        &mut self,
+        Assignment { name, mut keys, value, doubt }: Assignment,
+        line: u64,
+    ) -> Result<(), String> {
         let table = Table::named(name);
         let known = table.map(|table| table.name).or(CLOCK_TABLES.into_iter().find(|clock| *clock == name));
         let Some(known) = known else {
@@ -102,7 +110,10 @@ impl Text {
         } else if self.begun == 0 || sample.checked_sub(self.first) != u32::try_from(self.begun - 1).ok() {
             return Err(format!("tsc[{sample}] should be the latest TSC before it"));
         }
-        let Column { values, missing, slot, .. } = &mut self.columns[column];
+        let Column { values, missing, slot, series } = &mut self.columns[column];
+        if let (Some((_, series)), Some(doubt)) = (series, doubt) {
+            series.caveat.get_or_insert_with(|| doubt.into());
+        }
         if values.len() == self.begun {
             if self.oddities.len() < 20 {
                 let oddity = format!("{} has a label twice; as in Lua, the later value stands", slot.table);

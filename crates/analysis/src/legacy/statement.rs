@@ -2,7 +2,7 @@
 
 use hwtally_events::parse_number;
 
-use super::Key;
+use super::{DOUBTFUL, Key};
 
 /// `name[key]... = value`
 #[derive(Debug, PartialEq)]
@@ -10,6 +10,8 @@ pub(super) struct Assignment<'a> {
     pub name: &'a str,
     pub keys: Vec<Key>,
     pub value: &'a str,
+    /// Why the value is no better than an estimate.
+    pub doubt: Option<&'a str>,
 }
 
 fn is_in_name(character: char) -> bool {
@@ -43,11 +45,10 @@ pub(super) fn parse(line: &str) -> Result<Option<Assignment<'_>>, &'static str> 
         keys.push(key);
     }
     let value = rest.trim_start().strip_prefix('=').filter(|_| is_name(name)).ok_or("it is no assignment")?;
-    if value.ends_with("{}") {
-        return Ok(None);
-    }
+    let makes_a_table = value.trim() == "{}" || value.trim().starts_with(name) && value.ends_with(" or {}");
+    let doubt = value.split_once(DOUBTFUL).map(|(_, reason)| reason);
     let value = value.split_once("--").map_or(value, |(value, _comment)| value).trim().trim_end_matches(';');
-    Ok(Some(Assignment { name, keys, value }))
+    Ok((!makes_a_table).then_some(Assignment { name, keys, value, doubt }))
 }
 
 fn key(text: &str) -> Option<(Key, &str)> {

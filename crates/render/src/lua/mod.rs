@@ -9,9 +9,9 @@ use std::{
 
 use hwtally_analysis::{
     Break, Intervals, Selection,
-    legacy::{self, Setting, Slot},
+    legacy::{self, DOUBTFUL, SIMULATED, Setting, Slot},
 };
-use hwtally_model::{Backend, Flag, Header, Sample, Series};
+use hwtally_model::{Backend, Flag, Header, Sample, Series, printable};
 use hwtally_store::Recording;
 
 /// Lua 5.1 refuses a function with more than 262,143 constants, and a line can add two.
@@ -112,8 +112,8 @@ impl<W: Write> Text<W> {
 
     /// Makes each table unless the loading script has, so that the text also loads alone.
     fn begin(&mut self, settings: &[Setting]) -> io::Result<()> {
-        if self.header.simulated.is_some() {
-            self.line("-- simulated: these counts come from a model, not from hardware")?;
+        if let Some(node) = self.header.simulated.clone() {
+            self.line(format_args!("{SIMULATED}{}", printable(&node)))?;
         }
         let mut tables = Vec::from(["tsc", "walltime", "walltime[0]", "walltime[1]"].map(String::from));
         tables.extend(
@@ -144,13 +144,18 @@ impl<W: Write> Text<W> {
             };
             let (series, flag) = (&header.series[position], flags[position]);
             let value = slot.spell(series, sample.values[position]);
-            if flag == Flag::OK || series.backend == Backend::Import && flag != Flag::NOT_MEASURED {
-                self.line(format_args!("{target}[{at}] = {value}"))?;
-            } else if flag.has_value() || flag == Flag::MAY_HAVE_WRAPPED {
-                self.line(format_args!("{target}[{at}] = {value} -- {}", flag.reason()))?;
-            } else {
-                self.line(format_args!("{target}[{at}] = nil -- {}", flag.reason()))?;
-            }
+            let flag =
+                if series.backend == Backend::Import && flag != Flag::NOT_MEASURED { Flag::OK } else { flag };
+            match (flag, &series.caveat) {
+                (Flag::OK, None) => self.line(format_args!("{target}[{at}] = {value}")),
+                (Flag::OK, Some(why)) => {
+                    self.line(format_args!("{target}[{at}] = {value} {DOUBTFUL}{:.500}", printable(why)))
+                }
+                _ if flag.has_value() || flag == Flag::MAY_HAVE_WRAPPED => {
+                    self.line(format_args!("{target}[{at}] = {value} {DOUBTFUL}{}", flag.reason()))
+                }
+                _ => self.line(format_args!("{target}[{at}] = nil -- {}", flag.reason())),
+            }?;
         }
         (self.columns, self.samples) = (columns, at + 1);
         Ok(())
