@@ -26,6 +26,7 @@ from pyspark.sql import functions as F
 # These are the constants of `hwtally ensemble`.
 RUNS_FOR_A_MEDIAN = 3
 NODES_FOR_A_LINE = 8
+STRAY_EVENTS = 10
 LEAST_NORMAL_RUNS = 4
 LEAST_R = 0.3
 LEAST_SEPARATION = 0.25
@@ -110,7 +111,9 @@ def sum_counts(rows: DataFrame, runs: DataFrame) -> DataFrame:
     """A row for each run and event whose count is usable on every instance."""
     series = rows.where("kind = 'counter'").dropDuplicates([*RUN, *EVENT, "socket", "index"])
     usable = F.bool_and(F.col("quality").isin("ok", "estimated"))
-    sums = series.groupBy(*RUN, *EVENT).agg(F.sum("value").alias("total"), usable.alias("usable"))
+    sums = series.groupBy(*RUN, *EVENT).agg(
+        F.sum("value").alias("total"), F.max("units").alias("units"), usable.alias("usable")
+    )
     return sums.where("usable").join(runs, RUN)
 
 
@@ -182,8 +185,9 @@ def weigh_evidence(counts: DataFrame) -> list[Row]:
         beyond="sum(lost * beyond) / sum(lost)",
         low="min(if(slow, null, beyond))",
         high="max(if(slow, null, beyond))",
+        strays=f"if(max(units) = '', {STRAY_EVENTS}, 0)",
     )
-    stands_out = F.expr("if(r > 0, beyond - high, low - beyond) > high - low")
+    stands_out = F.expr("if(r > 0, beyond - high, low - beyond) > greatest(high - low, strays)")
     return events.join(tails, EVENT).withColumn("stands_out", stands_out).collect()
 
 

@@ -49,7 +49,8 @@ fn study(cause: &str) {
     // A version manager's wrapper would add its own noise to every run.
     let interpreter = python.args(["-c", "import sys; print(sys.executable, end='')"]).succeeds().stdout;
     fs::write(folder.path().join("program.py"), PROGRAM).unwrap();
-    let events = "page-faults,context-switches,cpu-migrations,cpu-clock,major-faults";
+    // perf counts context switches for privileged users only, so they come from procfs.
+    let events = "page-faults,context_switches,cpu-clock,major-faults,cpu.system,cpu.idle";
     hwtally!(
         "run",
         "-e",
@@ -81,7 +82,7 @@ fn names_the_runs_slowed_by_page_faults() {
 
 #[test]
 fn names_the_runs_slowed_by_context_switches() {
-    study("context-switches");
+    study("context_switches");
 }
 
 fn sleep_repeatedly(seconds: &str, output: &Path) {

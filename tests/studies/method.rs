@@ -108,6 +108,15 @@ fn one_slow_run_in_200_gives_leads_and_no_proof() {
 }
 
 #[test]
+fn a_few_stray_events_in_a_slow_run_are_no_lead() {
+    let mut plan = cluster::plan(1, 1, 12, false);
+    plan.iter_mut().for_each(|run| *run.counts.last_mut().unwrap() = 0.0);
+    plan[3].seconds *= 1.5;
+    *plan[3].counts.last_mut().unwrap() = 3.0;
+    assert_eq!(finding(&analyse(&plan), EVICTIONS).verdict, Verdict::Inconclusive);
+}
+
+#[test]
 fn each_counter_is_judged_on_the_batches_that_counted_it() {
     let plan = cluster::plan(7, 31, 3200, true);
     let counted = |run: &Planned, event: &str| match event {

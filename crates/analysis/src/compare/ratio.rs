@@ -58,7 +58,9 @@ impl Ratio {
             runs_a: a.len(),
             runs_b: b.len(),
             ratio: mean_a.zip(mean_b).and_then(|(a, b)| finite(b / a)),
-            low: interval.map(|(low, _)| low),
+            low: interval.map(
+                |(low, _)| if a.iter().chain(b).all(|&value| value >= 0.0) { low.max(0.0) } else { low },
+            ),
             high: interval.map(|(_, high)| high),
             p: enough.then(|| welch.and_then(Welch::p).unwrap_or_else(|| p_by_ranks(a, b))),
             significant: false,
@@ -101,6 +103,11 @@ fn p_by_ranks(a: &[f64], b: &[f64]) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_ratio_of_times_is_never_negative() {
+        assert_eq!(Ratio::of(&[1.0, 1.1, 0.9], &[1.0, 1.0, 9.0]).low, Some(0.0));
+    }
 
     #[test]
     fn what_cannot_be_judged_says_why() {

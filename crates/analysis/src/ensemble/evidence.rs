@@ -14,6 +14,9 @@ const LEAST_SEPARATION: f64 = 0.25;
 const LEAST_RESPONSE: f64 = 0.05;
 /// A count must outgrow by this factor what the longer time alone would give.
 const MARGIN_OVER_TIME: f64 = 1.25;
+/// So many events of a rare kind can land in a slow run by accident.
+const STRAY_EVENTS: f64 = 10.0;
+/// With fewer nodes, their quirks hide how a count goes with their speed.
 const NODES_FOR_A_LINE: usize = 8;
 /// Each counter is tried in two directions: on all runs, on the slow ones and on the slowest.
 const TESTS_PER_COUNTER: f64 = 6.0;
@@ -29,6 +32,8 @@ pub(super) struct Evidence {
     /// How many are slow.
     pub slow: usize,
     level: bool,
+    /// An excess of no more than this is no lead.
+    strays: f64,
     /// The usual count on each node against the node's factor, if there are enough nodes.
     across_nodes: Option<Line>,
 }
@@ -77,6 +82,7 @@ impl Evidence {
             ratios: paired().map(|(pace, _)| pace.ratio).collect(),
             slow: paired().take_while(|(pace, _)| pace.slow).count(),
             level: column.counter.level,
+            strays: if column.counter.units.is_empty() { STRAY_EVENTS } else { 0.0 },
             places,
             counts,
         }
@@ -153,7 +159,9 @@ impl Evidence {
         let p = top(self.slow).min(top(self.slowest())).min(overall.unwrap_or(1.0));
         let normal = beyond[self.slow..].iter().copied();
         let (low, high) = (normal.clone().reduce(f64::min)?, normal.reduce(f64::max)?);
-        let stands_out = self.over_slow_runs(|at| beyond[at]).is_some_and(|mean| mean > high + (high - low));
+        let stands_out = self
+            .over_slow_runs(|at| beyond[at])
+            .is_some_and(|mean| mean > high + (high - low).max(self.strays));
         Some(Link { p: (p * TESTS_PER_COUNTER).min(1.0), stands_out, growth: growth.abs() })
     }
 }

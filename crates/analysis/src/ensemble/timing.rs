@@ -209,6 +209,9 @@ impl Timing {
             let spread = Spread::of(&paces, |pace| runs[pace.run].seconds)?;
             Some(Group { labels: self.groups[group].0.clone(), spread })
         };
-        self.by(|pace| pace.group).filter_map(group).collect()
+        let mut groups: Vec<_> = self.by(|pace| pace.group).collect();
+        // In the order of the sweep, and not with 10 before 2.
+        groups.sort_by_cached_key(|(_, paces)| paces.iter().map(|pace| pace.run).min());
+        groups.into_iter().filter_map(group).collect()
     }
 }

@@ -3,12 +3,7 @@
 mod compare;
 mod ensemble;
 
-use std::{
-    fs::File,
-    io::{self, BufWriter, Write},
-    path::PathBuf,
-    process::ExitCode,
-};
+use std::{fs::File, io::BufWriter, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use hwtally_analysis::ensemble::{Choice, Runs};
@@ -16,7 +11,7 @@ use hwtally_render::studies::Document;
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use crate::recording::parse_label;
+use crate::{reading::print, recording::parse_label};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -74,13 +69,7 @@ impl OutputArgs {
                 .and_then(|file| document.write_html(BufWriter::new(file)))
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        let mut out = BufWriter::new(io::stdout().lock());
-        if self.json {
-            writeln!(out, "{}", serde_json::to_string_pretty(result)?)?;
-        } else {
-            document.write_text(self.all, &mut out)?;
-        }
-        Ok(out.flush()?)
+        Ok(print(result, self.json, |out, _| document.write_text(self.all, out))?)
     }
 }
 

@@ -53,7 +53,9 @@ impl Document {
         let rows = [row("time", "s", seconds)]
             .into_iter()
             .chain(energy.iter().map(|(name, ratio)| row(name, "J", ratio)))
-            .chain(values.iter().map(|(name, ratio)| row(name, "", ratio)))
+            .chain(
+                values.iter().map(|(name, ratio)| row(name, if name == "seconds" { "s" } else { "" }, ratio)),
+            )
             .chain(counters.iter().map(|it| row(&it.counter.event, &it.counter.units, &it.ratio)));
         self.table(&["", ">mean of A", ">mean of B", ">B / A", ">95% interval", "verdict"], rows);
         if slow_a + slow_b > 0 {

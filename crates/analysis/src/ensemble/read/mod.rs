@@ -6,7 +6,7 @@ mod logs;
 mod source;
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     path::PathBuf,
 };
 
@@ -14,7 +14,7 @@ use hwtally_model::{Header, Window, WindowState};
 use hwtally_store::Recording;
 
 use super::table::{Apart, Origin, Run, Runs, SetApart};
-use crate::{WindowRows, each_window};
+use crate::{WindowRows, damage_note, each_window};
 use columns::Columns;
 pub(super) use columns::{counter_of, in_socket};
 use source::Source;
@@ -125,7 +125,7 @@ struct Reader<'a> {
     choice: &'a Choice,
     table: Runs,
     /// Every window name, chosen or not.
-    names: std::collections::BTreeSet<String>,
+    names: BTreeSet<String>,
     /// The host, id and start of each window so far.
     seen: HashSet<(String, u64, u64)>,
 }
@@ -214,9 +214,7 @@ impl Reader<'_> {
             progress(done / windows.len() as f64);
             Ok::<_, ReadError>(())
         })?;
-        if let Some(damage) = recording.damage().first() {
-            self.table.note(format!("Runs may be missing, since {damage}; `hwtally verify` says more."));
-        }
+        self.table.notes.extend(damage_note(recording));
         Ok(())
     }
 
