@@ -11,7 +11,7 @@ use std::{
 };
 
 pub use figure::Figure;
-use hwtally_model::{Header, Kind, Series, Unit};
+use hwtally_model::{Flag, Header, Kind, Series, Unit};
 pub(crate) use objection::{Cause, Objection};
 pub use pass::each_window;
 use tally::Tally;
@@ -123,11 +123,22 @@ impl Totals {
                 self.has_counts = true;
                 self.troubles.interpolated |= part != Part::WHOLE;
                 self.troubles.unchecked |= interval.unchecked;
-                let seconds = Unit::ALL.map(|unit| interval.seconds_of(unit) * share);
-                for (series, (tally, &(unit, kind))) in self.tallies.iter_mut().zip(&*self.shapes).enumerate()
-                {
-                    tally.add(interval, series, kind, part, seconds[unit as usize]);
-                }
+                self.add_to_tallies(interval, part, Unit::ALL.map(|unit| interval.seconds_of(unit) * share));
+            }
+        }
+    }
+
+    fn add_to_tallies(&mut self, interval: &Interval, part: Part, seconds: [f64; Unit::COUNT]) {
+        let (is_whole, before, after) =
+            (part == Part::WHOLE, &interval.before.values, &interval.after.values);
+        for (series, (tally, &(unit, kind))) in self.tallies.iter_mut().zip(&*self.shapes).enumerate() {
+            if is_whole
+                && tally.has_value
+                && matches!((kind, interval.flags[series]), (Kind::Counter, Flag::OK))
+            {
+                tally.add_plain(after[series].wrapping_sub(before[series]), seconds[unit as usize]);
+            } else {
+                tally.add(interval, series, kind, part, seconds[unit as usize]);
             }
         }
     }

@@ -57,17 +57,19 @@ impl Levels {
     }
 }
 
+/// The fields stay in this order, so that those of every interval share a cache line.
 #[derive(Clone, Debug, Default)]
+#[repr(C)]
 pub struct Tally {
     /// The sum over the intervals that have a value.
     pub count: u128,
     /// The length of those intervals.
     pub seconds: f64,
     pub has_value: bool,
-    /// Every flag that was met, but `OK` and `POLLED`.
-    pub flags: Flags,
     /// Whether the first and the last reading were polled. Those in between cancel out.
     pub polled: (bool, bool),
+    /// Every flag that was met, but `OK` and `POLLED`.
+    pub flags: Flags,
     /// What a doubt said about one of them.
     pub detail: Option<(Flag, Arc<str>)>,
     /// Some run in the stretch did not have the series.
@@ -83,6 +85,14 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// What [`Tally::add`] comes to nearly always: the whole of a good interval of a counter that has a value.
+    #[inline]
+    pub fn add_plain(&mut self, count: u64, seconds: f64) {
+        self.count += u128::from(count);
+        self.seconds += seconds;
+        self.polled.1 = false;
+    }
+
     /// Adds `part` of an interval without a gap; that part lasts `seconds` for this series.
     pub fn add(&mut self, interval: &Interval, series: usize, kind: Kind, part: Part, seconds: f64) {
         let flag = interval.flags[series];
