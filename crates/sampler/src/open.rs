@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hwtally_events::Event;
+use hwtally_events::{Event, fit};
 use hwtally_hw::{Machine, Origin, environment, identity, topology};
 use hwtally_model::{Backend, Flag, Header, Series, Unit};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -10,7 +10,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use crate::{
     Error, Rotation, Sampler, Settings,
     assignment::Assignment,
-    direct::{Barred, Direct},
+    direct::{self, Barred, Direct},
     perf,
     sampler::Member,
     sets::Sets,
@@ -48,6 +48,10 @@ impl Sampler {
 
             let mut sources = std::mem::take(&mut assignment.opened);
             let share = assignment.share(Backend::Direct);
+            let programs_counters = assignment.events_at(&share).iter().any(fit::takes_counter);
+            if let Some(state_dir) = settings.state_dir.as_deref().filter(|_| !programs_counters) {
+                direct::clean_up(&assignment.node, state_dir);
+            }
             if let Some(Ok(probe)) = assignment.probe.take().filter(|_| !share.is_empty()) {
                 let (direct, refused) =
                     Direct::start(probe, &assignment.events_at(&share), sets.within(&share), settings)?;

@@ -10,6 +10,7 @@ use hwtally_model::Flag;
 
 use super::{
     bus::{Bus, Register},
+    counter::{Counter, State},
     journal::{Change, Journal},
     site::{Field, Role, Site},
 };
@@ -17,68 +18,6 @@ use super::{
 /// A counter starts here, far from where other tools start theirs, so that a reset or a reload shows
 /// as an impossible step however little was counted.
 const ORIGIN: u64 = 1 << 46;
-/// The most checks to sit out before taking back a counter that keeps being taken.
-const LONGEST_BACKOFF: u32 = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    Counting,
-    /// Wanted, but not ours for now. The flag says why.
-    Waiting(Flag),
-    /// Not wanted for now.
-    Idle(Flag),
-}
-
-pub struct Counter {
-    /// `None` for one that only shows whether the socket is frozen.
-    pub column: Option<usize>,
-    /// `None` where there is nothing to read but the fields.
-    pub placement: Option<Placement>,
-    pub fields: Vec<Field>,
-    /// The event sets in which it is wanted.
-    pub sets: Vec<usize>,
-    pub state: State,
-    /// Checks still to sit out, and how many after the next loss.
-    wait: u32,
-    backoff: u32,
-}
-
-impl Counter {
-    pub fn new(
-        column: Option<usize>,
-        placement: Option<Placement>,
-        fields: Vec<Field>,
-        sets: Vec<usize>,
-    ) -> Self {
-        Counter {
-            column,
-            placement,
-            fields,
-            sets,
-            state: State::Idle(Flag::NOT_MEASURED),
-            wait: 0,
-            backoff: 0,
-        }
-    }
-
-    pub fn is_counting(&self) -> bool {
-        self.state == State::Counting
-    }
-
-    pub fn is_waiting(&self) -> bool {
-        matches!(self.state, State::Waiting(_))
-    }
-
-    /// Moves between wanted and not, with no memory of earlier losses.
-    pub fn start_over(&mut self, state: State) {
-        (self.state, self.wait, self.backoff) = (state, 0, 0);
-    }
-
-    fn back_off(&mut self) {
-        self.wait = self.backoff;
-        self.backoff = (2 * self.backoff).clamp(1, LONGEST_BACKOFF);
-    }
-}
 
 /// What a bank's control registers hold.
 pub type Contents = BTreeMap<Register, u64>;
@@ -176,9 +115,8 @@ impl Bank {
     /// is in the journal before the first write.
     pub fn claim(&mut self, bus: &Bus, journal: &mut Journal, force: bool) -> io::Result<()> {
         let before = self.contents(bus)?;
-        let ready = |counter: &Counter| {
-            counter.is_waiting() && counter.wait == 0 && (force || self.obstacle(counter, &before).is_none())
-        };
+        let ready =
+            |counter: &Counter| counter.is_due() && (force || self.obstacle(counter, &before).is_none());
         let claimed: Vec<usize> = (0..self.counters.len()).filter(|&at| ready(&self.counters[at])).collect();
         let fields: Vec<Field> =
             claimed.iter().flat_map(|&at| self.counters[at].fields.iter().copied()).collect();
@@ -312,8 +250,8 @@ impl Bank {
 
     /// Counts a check against each waiting counter's backoff, and says whether any is due a try.
     pub fn is_due(&mut self) -> bool {
-        let due = self.counters.iter().any(|counter| counter.is_waiting() && counter.wait == 0);
-        self.counters.iter_mut().for_each(|counter| counter.wait = counter.wait.saturating_sub(1));
+        let due = self.counters.iter().any(Counter::is_due);
+        self.counters.iter_mut().for_each(Counter::sit_out_a_check);
         due
     }
 

@@ -7,8 +7,9 @@ use hwtally_hw::Machine;
 use hwtally_model::Unit;
 
 use super::{
-    bank::{Bank, Counter},
+    bank::Bank,
     bus::{Bus, Register},
+    counter::Counter,
     probe::Probe,
     site::{Field, Site},
 };

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::site::Place;
 use crate::Error;
 
+const FILE_NAME: &str = "counters.state";
 const LARGEST: u64 = 64 << 20;
 
 /// Bits of a control register that we have set.
@@ -53,10 +54,14 @@ pub struct Journal {
 }
 
 impl Journal {
+    pub fn lists_changes(directory: &Path) -> bool {
+        fs::metadata(directory.join(FILE_NAME)).is_ok_and(|file| file.len() > 0)
+    }
+
     /// Takes the lock, and returns what an earlier run left changed.
     pub fn open(directory: Option<&Path>, boot: String) -> Result<(Journal, Vec<Change>), Error> {
         let Some(directory) = directory else { return Ok((Journal::default(), Vec::new())) };
-        let path = directory.join("counters.state");
+        let path = directory.join(FILE_NAME);
         let file = create(directory, &path).map_err(|cause| Error::State { path: path.clone(), cause })?;
         let mut journal = Journal { file: Some((file, path)), boot, ..Journal::default() };
         let leftovers = journal.lock()?;

@@ -8,6 +8,7 @@ mod allowlist;
 mod audit;
 mod bank;
 mod bus;
+mod counter;
 mod discover;
 mod free_running;
 mod freeze;
@@ -31,11 +32,12 @@ pub use self::{
     discover::counters,
     preview::preview,
     probe::{Probe, write_ban},
+    recovery::clean_up,
 };
 use self::{
     audit::Watch,
-    bank::State,
     bus::Bus,
+    counter::State,
     journal::{Change, Journal},
     plan::Plan,
     schedule::{Schedule, absence},

@@ -11,7 +11,8 @@ use hwtally_hw::Machine;
 use hwtally_model::{Series, Unit};
 
 use super::{
-    bank::{Bank, Contents, Counter},
+    bank::{Bank, Contents},
+    counter::Counter,
     free_running::{self, Tap},
     freeze::Sentinel,
     probe::Probe,

@@ -1,8 +1,29 @@
 //! Puts back what a killed run left changed.
 
+use std::path::Path;
+
+use hwtally_hw::environment;
 use hwtally_model::Unit;
 
-use super::{freeze::Sentinel, journal::Change, probe::Probe};
+use super::{
+    freeze::Sentinel,
+    journal::{Change, Journal},
+    probe::Probe,
+};
+use crate::source::Node;
+
+/// Cleans up for a run that programs no counter itself. It does nothing while another copy is running, or
+/// without the right to.
+pub fn clean_up(node: &Node, state_dir: &Path) {
+    if Journal::lists_changes(state_dir)
+        && let Ok((mut journal, leftovers)) =
+            Journal::open(Some(state_dir), environment::boot_id(&*node.machine))
+        && let Ok(mut probe) = Probe::open(node)
+        && let Err(error) = journal.rewrite(&undo(&mut probe, leftovers))
+    {
+        tracing::warn!("{error}");
+    }
+}
 
 /// Returns the changes that are out of reach for now, such as those on an offline CPU.
 pub fn undo(probe: &mut Probe, leftovers: Vec<Change>) -> Vec<Change> {

@@ -4,8 +4,8 @@ use hwtally_hw::Machine;
 use hwtally_model::{Flag, Unit};
 
 use super::{
-    bank::State,
     bus::{Bus, Port, Register},
+    counter::State,
     free_running::Tap,
     plan::Plan,
     top_down::TopDown,

@@ -98,6 +98,13 @@ fn the_next_start_cleans_up_after_a_kill_whatever_it_counts() {
 }
 
 #[test]
+fn a_start_that_programs_nothing_cleans_up_too() {
+    let node = Node::new(small());
+    let state = killed(&node);
+    Rig::on(node, &Settings { request: counting(&["page-faults"]).request, ..with_state(&state) }).close();
+}
+
+#[test]
 fn the_state_file_cannot_aim_a_write_elsewhere() {
     let node = Node::new(small());
     let state = killed(&node);
