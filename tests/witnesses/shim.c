@@ -7,6 +7,7 @@
 #include <link.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, TRAP_FLAG = 0x100, FAULT_WAS_A_WRITE = 2, MOST_MAPPINGS = 256, NO_CPU = -1 };
+enum { PAGE = 4096, TRAP_FLAG = 0x100, FAULT_WAS_A_WRITE = 2, MOST_MAPPINGS = 4096, NO_CPU = -1 };
 
 static struct mapping {
     uintptr_t start, end;
@@ -25,8 +26,9 @@ static struct mapping {
 } mappings[MOST_MAPPINGS];
 static _Atomic int mapping_count;
 
-/* The access that this thread is stepping over. */
-static __thread struct {
+/* The access that is being stepped over. Threads take turns, since a page is open to all of them. */
+static atomic_flag stepping = ATOMIC_FLAG_INIT;
+static struct {
     uintptr_t address;
     off_t physical;
     size_t size;
@@ -102,6 +104,7 @@ static void begin_access(int signal, siginfo_t *info, void *context) {
     while (slot >= 0 && (address < mappings[slot].start || address >= mappings[slot].end)) slot--;
     require(slot >= 0, "a fault outside device memory");
     int has_rex_w = (*(uint8_t *)registers[REG_RIP] & 0xF8) == 0x48;
+    while (atomic_flag_test_and_set(&stepping)) sched_yield();
     pending.address = address;
     pending.physical = mappings[slot].physical + (off_t)(address - mappings[slot].start);
     pending.size = has_rex_w ? 8 : 4;
@@ -117,6 +120,7 @@ static void end_access(int signal, siginfo_t *info, void *context) {
     if (pending.is_store)
         require(pwrite(pending.file, (void *)pending.address, pending.size, pending.physical) > 0, "store");
     protect(pending.address, PROT_NONE);
+    atomic_flag_clear(&stepping);
     ((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
 }
 
