@@ -22,8 +22,9 @@ fn energy_crosses_its_wrap_in_exact_units() {
 fn a_text_reads_the_same_however_it_was_split_or_saved() {
     let clean = small(3);
     let (head, tail) = clean.split_at(clean.find("aperf[0][1]").unwrap());
-    let split =
-        format!("function CHUNK_aa()\n{head}end\nCHUNK_aa()\nfunction CHUNK_ab()\n{tail}end\nCHUNK_ab()");
+    let split = format!(
+        "function CHUNK_aa()\n{head}end -- a\nCHUNK_aa()\nfunction CHUNK_ab()\n{tail}end\nCHUNK_ab()"
+    );
     let saved = format!("\u{FEFF}-- a note\r\n\r\n{}", clean.replace(" = ", "\t=").replace('\n', " \r\n"));
     for text in [split, saved] {
         assert_eq!(assignments(&Scratch::imported(&text).export()), assignments(&clean));

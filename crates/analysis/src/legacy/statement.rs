@@ -24,6 +24,7 @@ fn is_name(text: &str) -> bool {
 
 /// The lines that split a long file into functions: `function NAME()`, `end` and `NAME()`.
 fn is_chunking(line: &str) -> bool {
+    let line = line.split_once("--").map_or(line, |(code, _comment)| code.trim_end());
     let called = line.strip_prefix("function ").unwrap_or(line).trim().strip_suffix("()");
     line == "end" || called.is_some_and(is_name)
 }
