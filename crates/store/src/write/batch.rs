@@ -101,10 +101,12 @@ impl Batch {
         Ok(())
     }
 
+    /// A writer that flushes as it goes is a daemon, whose memory counts for more than a few percent of
+    /// disk: its blocks are half as long.
     pub fn is_full_of_samples(&self) -> bool {
-        self.rows[..self.filled]
-            .first()
-            .is_some_and(|row| self.filled >= rows_in_full_block(row.values.len()))
+        let divisor = if self.journalled > 0 { 2 } else { 1 };
+        let first = self.rows[..self.filled].first();
+        first.is_some_and(|row| self.filled >= rows_in_full_block(row.values.len()) / divisor)
     }
 
     pub fn is_full_of(&self, record: &Record) -> bool {
