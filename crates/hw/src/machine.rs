@@ -13,6 +13,13 @@ pub enum Origin {
     Simulated(String),
 }
 
+impl Origin {
+    /// Under a sysroot the TSC is one more MSR to read.
+    pub fn has_free_clock(&self) -> bool {
+        !matches!(self, Origin::Sysroot(_))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,

@@ -17,6 +17,8 @@ use crate::{
 
 /// On the live machine, fast ticks look for hotplug no more often than this.
 const HOTPLUG_LOOK: Duration = Duration::from_millis(100);
+/// A sweep that takes this much more than three times the usual was held up.
+const HELD_UP: Duration = Duration::from_micros(500);
 const SHORTEST_SUSPEND: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,11 +64,18 @@ struct Sweep {
     unit_delays: [u32; Unit::COUNT],
 }
 
+impl Sweep {
+    fn ticks(&self) -> u64 {
+        self.end.saturating_sub(self.start)
+    }
+}
+
 /// Reads a node. While nothing is amiss, a sample allocates nothing, writes no register and touches no disk.
 /// Dropping it restores the registers.
 pub struct Sampler {
     node: Node,
     is_live: bool,
+    clock_is_free: bool,
     header: Header,
     members: Vec<Member>,
     tally: Tally,
@@ -74,6 +83,8 @@ pub struct Sampler {
     looked_for_hotplug: Instant,
     time_suspended: Duration,
     last: Option<Sweep>,
+    /// How long a sweep takes for a tick, and for a mark.
+    usual_ticks: [Option<u64>; 2],
     rotation: Rotation,
     set: usize,
     /// Columns that a change of set stops or moves.
@@ -97,6 +108,7 @@ impl Sampler {
     ) -> Result<Self, Error> {
         let mut sampler = Sampler {
             is_live: node.machine.origin() == Origin::Live,
+            clock_is_free: node.machine.origin().has_free_clock(),
             tally: Tally::new(&columns),
             header: Header { series: columns.into_iter().map(|column| column.series).collect(), ..header },
             online: OnlineWatch::new(&*node.machine, node.topology.cpus.iter().map(|cpu| cpu.id).collect())?,
@@ -105,6 +117,7 @@ impl Sampler {
             looked_for_hotplug: Instant::now(),
             time_suspended: clock::time_suspended(),
             last: None,
+            usual_ticks: [None; 2],
             rotation,
             set: 0,
             rotating,
@@ -132,7 +145,7 @@ impl Sampler {
         self.follow_hotplug(is_mark);
         let woke = self.woke_from_suspend();
         sample.wall_ns = clock::wall_ns();
-        let sweep = self.sweep(is_mark, false);
+        let sweep = self.prompt_sweep(is_mark);
         (sample.tsc, sample.unit_delays) = (sweep.start, sweep.unit_delays);
         let jumped = self.tally.finish(sample);
         sample.checked_through = sample.sequence;
@@ -161,6 +174,22 @@ impl Sampler {
         self.tally.longest_wait().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
     }
 
+    /// A sweep that was held up half way has no one time at which its counters were read, so it is made again.
+    fn prompt_sweep(&mut self, exact: bool) -> Sweep {
+        let slack = (HELD_UP.as_secs_f64() * self.header.tsc_hz) as u64;
+        let limit = self.usual_ticks[usize::from(exact)]
+            .map_or(u64::MAX, |usual| usual.saturating_mul(3).saturating_add(slack));
+        let mut sweep = self.sweep(exact, false);
+        for _ in 0..2 {
+            if sweep.ticks() > limit {
+                sweep = self.sweep(exact, false);
+            }
+        }
+        let usual = self.usual_ticks[usize::from(exact)].get_or_insert(sweep.ticks());
+        *usual = *usual - *usual / 4 + sweep.ticks() / 4;
+        sweep
+    }
+
     fn sweep(&mut self, exact: bool, rebasing: bool) -> Sweep {
         let machine = &*self.node.machine;
         let before = self.last.unwrap_or_default();
@@ -175,8 +204,8 @@ impl Sampler {
                 Some(flag) => readings.flags.fill(flag),
                 None => member.source.read(readings),
             }
-            if self.is_live {
-                let began = std::mem::replace(&mut sweep.end, clock::tsc());
+            if self.clock_is_free {
+                let began = std::mem::replace(&mut sweep.end, machine.tsc().unwrap_or(start));
                 for &unit in &member.units {
                     let time = member.source.time_of(unit).unwrap_or(began.midpoint(sweep.end));
                     sweep.unit_delays[unit as usize] =
@@ -184,7 +213,7 @@ impl Sampler {
                 }
             }
         }
-        if !self.is_live {
+        if !self.clock_is_free {
             sweep.end = machine.tsc().unwrap_or(start);
         }
         let seconds = |ticks: u64| ticks as f64 / self.header.tsc_hz;

@@ -24,7 +24,7 @@ mod top_down;
 use std::{collections::BTreeMap, io, sync::Arc};
 
 use hwtally_events::Event;
-use hwtally_hw::{Machine, Origin, environment};
+use hwtally_hw::{Machine, environment};
 use hwtally_model::{CpuList, Doubt, Flag, Unit};
 
 pub use self::{
@@ -49,7 +49,6 @@ use crate::{
 
 pub struct Direct {
     machine: Arc<dyn Machine>,
-    /// Under a sysroot the TSC is one more MSR to read.
     clock_is_free: bool,
     bus: Bus,
     plan: Plan,
@@ -89,7 +88,7 @@ impl Direct {
         let plan = Plan::new(&mut probe, events, &sets, settings.force);
         let fix = probe.with_fix(String::new());
         let mut direct = Direct {
-            clock_is_free: !matches!(machine.origin(), Origin::Sysroot(_)),
+            clock_is_free: machine.origin().has_free_clock(),
             machine,
             bus: probe.discovery.bus,
             plan,

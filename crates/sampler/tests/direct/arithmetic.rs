@@ -88,6 +88,18 @@ fn a_carry_during_a_read_does_not_tear_on_either_path() {
 }
 
 #[test]
+fn a_sweep_that_is_held_up_half_way_is_made_again() {
+    let mut rig = Rig::new(&[INSTRUCTIONS, READS]);
+    rig.tick_after(1.0);
+    // Seconds pass during this read, which comes after those of the cores.
+    rig.node.carry_after("imc.0.0.ctr0", 1);
+    rig.tick_after(1.0);
+    assert!(rig.node.seconds() > 10.0);
+    assert_eq!(rig.total(INSTRUCTIONS), rig.node.total(Quantity::Instructions));
+    assert!(rig.flagged().is_empty());
+}
+
+#[test]
 fn a_failed_read_is_a_gap_in_that_series_alone() {
     let mut rig = Rig::new(&[FILLS, READS]);
     rig.node.fail_reads("core.1.ctr0", 1);
