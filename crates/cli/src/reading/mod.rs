@@ -1,7 +1,7 @@
 //! The commands that read a recording: `report`, `windows`, `verify` and `export`.
 
 mod export;
-mod progress;
+pub(crate) mod progress;
 mod report;
 mod selector;
 mod verify;

@@ -8,7 +8,6 @@ use std::{fs::File, io::BufWriter, path::PathBuf, process::ExitCode};
 use anyhow::Context;
 use hwtally_analysis::ensemble::{Choice, Runs};
 use hwtally_render::studies::Document;
-use indicatif::ProgressBar;
 use serde::Serialize;
 
 use crate::{reading::print, recording::parse_label};
@@ -75,8 +74,8 @@ impl OutputArgs {
 
 /// Reads the runs behind a progress bar.
 fn read_runs(paths: &[PathBuf], choice: &Choice) -> anyhow::Result<Runs> {
-    let bar = ProgressBar::new(1000).with_finish(indicatif::ProgressFinish::AndClear);
-    Ok(Runs::read(paths, choice, |share| bar.set_position((share * 1000.0) as u64))?)
+    let bar = crate::reading::progress::bar("reading");
+    Ok(Runs::read(paths, choice, |share| bar((share * 1000.0) as u64, 1000))?)
 }
 
 /// Reads `10` or `10%` as 0.1.
