@@ -50,6 +50,7 @@ fn a_bad_config_leaves_the_old_one_running() {
     let folder = Folder::with(QUIET);
     let daemon = folder.start();
     let too_many = (1..=5).map(|umask| format!("imc/event=4,umask={umask}/")).collect::<Vec<_>>().join(",");
+    let job = folder.client().start(Start::named("job")).unwrap().id;
     for (config, cause) in [
         (format!("{QUIET}intervall = '1s'"), "line 6"),
         (QUIET.replace(".RD", ".READS"), "UNC_M_CAS_COUNT.READS"),
@@ -64,5 +65,6 @@ fn a_bad_config_leaves_the_old_one_running() {
         let reads = &folder.report(id).counters[0];
         assert_eq!((reads.group.event.as_str(), reads.figure.quality), ("UNC_M_CAS_COUNT.RD", Quality::Ok));
     }
-    assert_eq!(folder.recording().runs().len(), 1);
+    folder.client().end(End::of(job)).unwrap();
+    assert_eq!(folder.report(job).counters[0].figure.quality, Quality::Ok, "and it cost no gap");
 }

@@ -23,4 +23,4 @@ pub use error::Error;
 pub use perf::may_count_system_wide;
 pub use sampler::{Occasion, Sampler};
 pub use settings::{BackendChoice, Rotation, Settings};
-pub use survey::{EventOutcome, Held, Survey, survey};
+pub use survey::{EventOutcome, Held, Survey, check, survey};

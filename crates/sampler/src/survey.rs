@@ -89,6 +89,13 @@ pub fn survey(machine: Arc<dyn Machine>, settings: &Settings) -> Result<Survey, 
     Ok(survey)
 }
 
+/// Looks the events up and fits those within reach to the counters, without a write. Returns their number.
+pub fn check(machine: Arc<dyn Machine>, settings: &Settings) -> Result<usize, Error> {
+    let assignment = assign(machine, settings)?;
+    Sets::of(&assignment, settings.rotation)?;
+    Ok(assignment.selection.events.len())
+}
+
 fn assign(machine: Arc<dyn Machine>, settings: &Settings) -> Result<Assignment, Error> {
     // Starting a perf event would rewrite the registers of a daemon that is counting directly.
     Assignment::make(open::node(machine, settings)?, settings, &direct::Barred::new(), perf::open_stopped)

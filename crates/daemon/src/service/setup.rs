@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use hwtally_hw::{Machine, identity};
+use hwtally_hw::Machine;
 use hwtally_protocol::SYSTEM_SOCKET;
 use nix::unistd::Gid;
 
@@ -65,15 +65,8 @@ impl Setup {
         })
     }
 
-    /// Looks the events up without touching a register, and returns their number.
+    /// Returns the number of events, if they exist and fit.
     pub fn check_events(&self) -> Result<usize> {
-        let machine = &*self.plan.machine;
-        let kernel_events = hwtally_sampler::perf::kernel_events(machine);
-        let selection = hwtally_events::select(
-            &self.plan.settings.request,
-            &identity::identify(machine)?,
-            &kernel_events,
-        )?;
-        Ok(selection.events.len())
+        Ok(hwtally_sampler::check(self.plan.machine.clone(), &self.plan.settings)?)
     }
 }
