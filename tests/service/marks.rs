@@ -47,6 +47,22 @@ fn a_stamped_mark_forces_no_sample_and_keeps_every_digit() {
 }
 
 #[test]
+fn a_stamp_from_another_clock_is_refused_even_after_a_restart() {
+    let folder = Folder::with("events = ['vm.page_faults']\ninterval = '1h'");
+    let daemon = folder.start();
+    let mut wire = folder.wire();
+    assert_eq!(wire.ask(r#"{"op":"start","name":"a"}"#)["id"], 1);
+    for op in ["end", "start"] {
+        let wall_clock = format!(r#"{{"op":"{op}","name":"a","tsc":"1798196400000000000"}}"#);
+        assert_eq!(wire.ask(&wall_clock)["code"], "bad_request");
+    }
+    daemon.stop();
+    let _daemon = folder.start();
+    assert_eq!(folder.wire().ask(r#"{"op":"end","name":"a","tsc":5}"#)["code"], "bad_request");
+    assert_eq!(folder.status().open_windows, 1);
+}
+
+#[test]
 fn requests_sent_together_are_answered_in_order_and_share_a_sample() {
     let folder = Folder::with(QUIET);
     let _daemon = folder.start();

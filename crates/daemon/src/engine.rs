@@ -147,7 +147,8 @@ impl Engine {
             writer_thread: None,
         };
 
-        let windows = Windows::continuing(writer.next_window_id(), writer.open_windows());
+        let windows =
+            Windows::continuing(writer.next_window_id(), writer.open_windows(), plan.machine.tsc()?);
         let (started, first_sample) = mpsc::channel();
         let writing = Writing::new(writer, shared.clone(), storage.sync_period);
         let writer_thread = engine.spawn("writer", &cpus, move || writing.run(started))?;

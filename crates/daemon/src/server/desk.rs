@@ -23,6 +23,8 @@ use crate::{
 const SECOND: Duration = Duration::from_secs(1);
 /// A user may send this long a share of requests at once.
 const REQUEST_BURST: Duration = Duration::from_secs(16);
+/// How far the TSC of a client's CPU may be ahead of ours: under a second.
+const TSC_SKEW: u64 = 1_000_000_000;
 
 #[derive(Default)]
 struct Allowance {
@@ -61,6 +63,7 @@ impl Desk {
         if let Some(error) = self.shared.disk_error() {
             return Err(Code::NotRecorded.because(format!("the window was not opened: {error}")));
         }
+        self.check_stamp(start.tsc)?;
         let earliest_tsc = start.tsc.or_else(|| self.live.then(clock::tsc)).unwrap_or(0);
         let window = self.windows.open(caller, &start, earliest_tsc, self.limits().open_windows_per_user)?;
         let Start { name, labels, values, tsc, .. } = start;
@@ -70,6 +73,7 @@ impl Desk {
 
     /// An end is taken even while the disk fails, and waits in memory. The open windows bound their number.
     pub fn end(&mut self, caller: Caller, end: End) -> Result<Unplaced, Refusal> {
+        self.check_stamp(end.tsc)?;
         let window = self.windows.close(caller, &end)?;
         let timing = self.timing(caller, end.tsc);
         Ok(Unplaced { window, kind: MarkKind::End, labels: end.labels, values: end.values, timing })
@@ -169,6 +173,17 @@ impl Desk {
         }
         Err(Code::NotPermitted
             .because(format!("uid {uid} may not pause or resume; see `may_pause` in the daemon's config")))
+    }
+
+    /// A stamp from the wrong clock would give its window a duration of years.
+    fn check_stamp(&self, stamp: Option<u64>) -> Result<(), Refusal> {
+        match stamp {
+            Some(tsc) if self.live && tsc > clock::tsc().saturating_add(TSC_SKEW) => Err(Code::BadRequest
+                .because(format!(
+                    "TSC {tsc} lies in the future; stamp a mark with this node's RDTSC, or not at all"
+                ))),
+            _ => Ok(()),
+        }
     }
 
     fn timing(&mut self, caller: Caller, stamp: Option<u64>) -> Timing {

@@ -22,13 +22,15 @@ pub struct Windows {
 }
 
 impl Windows {
-    pub fn continuing(next_id: u64, still_open: impl IntoIterator<Item = Window>) -> Self {
+    pub fn continuing(next_id: u64, still_open: impl IntoIterator<Item = Window>, tsc_now: u64) -> Self {
         let mut by_owner = HashMap::<u32, BTreeMap<u64, Open>>::new();
-        for Window { id, name, uid, .. } in still_open {
+        for Window { id, name, uid, start, .. } in still_open {
+            // A reboot restarts the TSC.
+            let earliest_tsc = if start.tsc <= tsc_now { start.tsc } else { 0 };
             by_owner
                 .entry(uid)
                 .or_default()
-                .insert(id, Open { name, connection: None, held: false, earliest_tsc: 0 });
+                .insert(id, Open { name, connection: None, held: false, earliest_tsc });
         }
         Windows { next_id, by_owner }
     }
@@ -116,7 +118,7 @@ mod tests {
     }
 
     fn with(starts: &[(Caller, &str)]) -> Windows {
-        let mut windows = Windows::continuing(1, []);
+        let mut windows = Windows::continuing(1, [], 0);
         for &(caller, name) in starts {
             windows.open(caller, &Start { hold: name == "held", ..Start::named(name) }, 100, 3).unwrap();
         }
