@@ -290,7 +290,7 @@ impl Writing {
 fn log(record: &Record) {
     match record {
         Record::Doubt(doubt) => {
-            tracing::warn!("{} series are in doubt: {}", doubt.series.len(), doubt.detail)
+            tracing::debug!("{} series in doubt: {}", doubt.series.len(), doubt.detail)
         }
         Record::Gap(gap) => tracing::info!("recorded a gap: {}", gap.detail),
         Record::Mark(_) | Record::Cost(_) => {}
