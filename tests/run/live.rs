@@ -29,12 +29,21 @@ fn touching(mut run: Command, pages: u64) -> serde_json::Value {
     report(&run.args(["/usr/bin/python3", "-I", "-c", TOUCH_PAGES, &pages.to_string()]).succeeds())
 }
 
+fn faults_since_boot() -> u64 {
+    let vmstat = fs::read_to_string("/proc/vmstat").unwrap();
+    vmstat.lines().find_map(|line| line.strip_prefix("pgfault ")).unwrap().parse().unwrap()
+}
+
 #[test]
-fn a_node_wide_count_takes_in_every_page_touched() {
+fn a_node_wide_count_takes_in_every_page_touched_once() {
     need!(tier::python("mmap"));
     need!(tier::or_skip(may_count_system_wide(&Host::live()).ok(), "the right to count system-wide"));
+    let before = faults_since_boot();
     let faults = &touching(hwtally!("run"), PAGES)["counters"][0];
-    assert!(faults["count"].as_u64().unwrap() >= PAGES && faults["quality"] == "ok", "{faults}");
+    // Other programs fault too. The kernel's own tally has those, all but the few that end in a signal.
+    let most = (faults_since_boot() - before) * 21 / 20;
+    assert!((PAGES..=most).contains(&faults["count"].as_u64().unwrap()), "{faults} of at most {most}");
+    assert_eq!(faults["quality"], "ok");
 }
 
 #[test]

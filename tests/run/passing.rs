@@ -62,6 +62,20 @@ fn a_command_that_dies_or_cannot_start_gives_a_shells_status() {
     assert!(simulated(&["--", "no-such-program"]).exits(127).stderr.contains("cannot run no-such-program"));
     simulated(&["--", "/"]).exits(126);
     simulated(&[]).exits(2);
+    assert_eq!(
+        report(&simulated(&["--json", "sh", "-c", "kill -40 $$"]).exits(168))["window"]["state"],
+        "closed"
+    );
+}
+
+#[test]
+fn a_script_needs_no_first_line_and_a_parent_may_ignore_its_children() {
+    let scratch = tempfile::tempdir().unwrap();
+    Command::new("sh").args(["-c", "echo 'exit $1' > job; chmod +x job"]).current_dir(&scratch).succeeds();
+    let run = simulated(&["--", "./job", "3"]);
+    let mut ignoring = Command::new("env");
+    ignoring.arg("--ignore-signal=CHLD").arg(run.get_program()).args(run.get_args());
+    ignoring.env_remove("HWTALLY_SOCKET").current_dir(&scratch).exits(3);
 }
 
 #[test]

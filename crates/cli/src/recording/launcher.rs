@@ -2,7 +2,8 @@
 
 use std::{
     env,
-    ffi::{CString, OsString},
+    ffi::{CStr, CString, OsString},
+    fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::{
@@ -25,6 +26,8 @@ use nix::{
 };
 
 use super::{Interrupts, interrupts::Watcher, warn};
+
+const THROUGH_SHELL: [&CStr; 4] = [c"/bin/sh", c"-c", c"exec \"$@\"", c"sh"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -57,6 +60,8 @@ impl Launcher {
     pub fn new(command: &[OsString], interrupts: &Interrupts) -> Result<Launcher> {
         let words =
             command.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>()?;
+        // Where our parent left SIGCHLD ignored, the kernel would discard the command's status.
+        signal_hook::flag::register(Signal::SIGCHLD as i32, Arc::default())?;
         let watcher = Arc::clone(&interrupts.watcher);
         let (orders, next_order) = mpsc::channel::<Option<PathBuf>>();
         let (report_exit, exits) = mpsc::channel();
@@ -91,7 +96,13 @@ fn run(words: &[CString], socket: Option<&Path>, watcher: &Watcher) -> Result<Ex
     if let Some(signal) = state.received {
         return Ok(Exit::Killed(signal));
     }
-    let child = match posix_spawnp(program, &actions, &attributes, words, &environment) {
+    let spawn = |words: &[CString]| posix_spawnp(&words[0], &actions, &attributes, words, &environment);
+    let spawned = match spawn(words) {
+        // A script with no `#!` line is the shell's to run, as under `env` or `time`.
+        Err(Errno::ENOEXEC) => spawn(&[&THROUGH_SHELL.map(CString::from), words].concat()),
+        spawned => spawned,
+    };
+    let child = match spawned {
         Ok(child) => *state.child.insert(child),
         Err(errno) => {
             warn(format_args!("cannot run {}: {}", program.to_string_lossy(), errno.desc()));
@@ -101,13 +112,20 @@ fn run(words: &[CString], socket: Option<&Path>, watcher: &Watcher) -> Result<Ex
     drop(state);
 
     // The child is reaped only when no signal can be sent to its id any more.
-    let _ = waitid(Id::Pid(child), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT);
+    let exit = match waitid(Id::Pid(child), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) {
+        Ok(WaitStatus::Signaled(_, signal, _)) => Some(Exit::Killed(signal)),
+        Ok(WaitStatus::Exited(_, status)) => Some(Exit::Status(status as u8)),
+        _ => real_time_signal(child).map(|signal| Exit::Status(128 | signal)),
+    };
     watcher.state().child = None;
-    Ok(match waitpid(child, None).context("cannot learn how the command ended")? {
-        WaitStatus::Signaled(_, signal, _) => Exit::Killed(signal),
-        WaitStatus::Exited(_, status) => Exit::Status(status as u8),
-        other => anyhow::bail!("the command neither exited nor was killed: {other:?}"),
-    })
+    let _ = waitpid(child, None);
+    exit.context("cannot learn how the command ended")
+}
+
+/// `WaitStatus` has no name for these, but a zombie's status is also the 52nd field of its `stat`.
+fn real_time_signal(child: Pid) -> Option<u8> {
+    let stat = fs::read_to_string(format!("/proc/{child}/stat")).ok()?;
+    stat.rsplit(')').next()?.split_whitespace().nth(52 - 3)?.parse().ok().filter(|&signal| signal > 0)
 }
 
 fn environment(socket: Option<&Path>) -> Result<Vec<CString>> {

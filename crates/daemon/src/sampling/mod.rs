@@ -257,3 +257,6 @@ impl Sampling {
         self.writer.unpark();
     }
 }
+
+#[cfg(test)]
+mod tests;
