@@ -82,6 +82,15 @@ fn a_frozen_socket_is_not_reported_as_idle() {
 }
 
 #[test]
+fn a_cpu_that_comes_back_during_a_pause_is_freed_too() {
+    let node = need!(Refnode::start(json!({})));
+    let hwtally = env!("CARGO_BIN_EXE_hwtally");
+    let script = format!("node poke offline 5; {hwtally} pause; node poke online 5");
+    Recorded::script(&node, &[], &script);
+    node.assert_untouched();
+}
+
+#[test]
 fn a_cpu_that_goes_offline_costs_only_its_own_counts() {
     let node = need!(Refnode::start(json!({})));
     let recorded =

@@ -10,6 +10,19 @@ pub const fn step(before: u64, after: u64, width: u8) -> u64 {
     after.wrapping_sub(before) & mask(width)
 }
 
+/// Adds each step to its total, and says whether all were within `limit`, which is below 2^63.
+#[inline(never)] // Its callers are built for size, which would keep it from being vectorised.
+pub fn add_steps(totals: &mut [u64], last: &[u64], raw: &[u64], mask: u64, limit: u64) -> bool {
+    let mut excess = 0;
+    for ((total, last), raw) in totals.iter_mut().zip(last).zip(raw) {
+        let step = raw.wrapping_sub(*last) & mask;
+        *total = total.wrapping_add(step);
+        // Sign bits, since SSE2 cannot compare 64-bit numbers.
+        excess |= limit.wrapping_sub(step) | step;
+    }
+    excess >> 63 == 0
+}
+
 /// Slack in a step's limit, since a sweep reads each counter a little before or after the clock.
 pub const READ_SKEW_SECONDS: f64 = 0.25;
 

@@ -89,6 +89,9 @@ pub struct Sampler {
     set: usize,
     /// Columns that a change of set stops or moves.
     rotating: Vec<usize>,
+    /// If the last sample changed the set: its TSC and that of the new baselines, and the rotating columns' totals.
+    turn: Option<(u64, u64)>,
+    turn_bases: Vec<u64>,
     paused: bool,
     reshaped: bool,
     doubts: Vec<Doubt>,
@@ -121,6 +124,8 @@ impl Sampler {
             rotation,
             set: 0,
             rotating,
+            turn: None,
+            turn_bases: Vec::new(),
             paused: false,
             reshaped: false,
             doubts: Vec::new(),
@@ -147,6 +152,7 @@ impl Sampler {
         sample.wall_ns = clock::wall_ns();
         let sweep = self.prompt_sweep(is_mark);
         (sample.tsc, sample.unit_delays) = (sweep.start, sweep.unit_delays);
+        self.make_up_for_the_turn(sweep.start);
         let jumped = self.tally.finish(sample);
         sample.checked_through = sample.sequence;
         if self.paused {
@@ -160,7 +166,24 @@ impl Sampler {
         }
         if turns || !self.restarted.is_empty() {
             self.restarted.drain(..).for_each(|column| self.tally.forget(column as usize, Flag::TAKEN_OVER));
-            self.sweep(false, true);
+            let rebased = self.sweep(false, true);
+            if turns {
+                self.turn = Some((sweep.start, rebased.start));
+                self.turn_bases.clear();
+                self.turn_bases.extend(self.rotating.iter().map(|&column| sample.values[column]));
+            }
+        }
+    }
+
+    /// Nothing was counted from the last sample until the next set was in place.
+    fn make_up_for_the_turn(&mut self, now: u64) {
+        if let Some((sampled, resumed)) =
+            self.turn.take().filter(|&(sampled, resumed)| sampled < resumed && resumed < now)
+        {
+            let factor = (now - sampled) as f64 / (now - resumed) as f64;
+            for (&column, &base) in self.rotating.iter().zip(&self.turn_bases) {
+                self.tally.stretch(column, base, factor);
+            }
         }
     }
 

@@ -121,7 +121,8 @@ impl Tally {
                 elapsed.map_or(u64::MAX >> 1, |elapsed| wrap::largest_step(run.max_rate, elapsed.at_most));
             let mut usual = run.is_settled && !run.is_energy && run.kind == Kind::Counter;
             if run.kind == Kind::Counter {
-                usual &= add_steps(totals, &self.last[columns.clone()], raw, wrap::mask(run.width), limit);
+                usual &=
+                    wrap::add_steps(totals, &self.last[columns.clone()], raw, wrap::mask(run.width), limit);
             } else {
                 totals.copy_from_slice(raw);
             }
@@ -201,6 +202,12 @@ impl Tally {
         }
     }
 
+    /// Scales up what `column` has counted since its total was `base`, for time in which it was not counting.
+    pub fn stretch(&mut self, column: usize, base: u64, factor: f64) {
+        self.totals[column] =
+            base.wrapping_add((self.totals[column].wrapping_sub(base) as f64 * factor).round() as u64);
+    }
+
     /// Ends the interval, and says whether any step in it was implausible.
     pub fn finish(&mut self, sample: &mut Sample) -> bool {
         sample.values.clone_from(&self.totals);
@@ -208,16 +215,4 @@ impl Tally {
         self.verdicts.fill(Flag::OK);
         self.jumped.drain(..).count() > 0
     }
-}
-
-/// Adds each step to its total, and says whether all were within `limit`, which is below 2^63.
-fn add_steps(totals: &mut [u64], last: &[u64], raw: &[u64], mask: u64, limit: u64) -> bool {
-    let mut excess = 0;
-    for ((total, last), raw) in totals.iter_mut().zip(last).zip(raw) {
-        let step = raw.wrapping_sub(*last) & mask;
-        *total = total.wrapping_add(step);
-        // Sign bits, since SSE2 cannot compare 64-bit numbers.
-        excess |= limit.wrapping_sub(step) | step;
-    }
-    excess >> 63 == 0
 }

@@ -2,7 +2,7 @@
 
 use hwtally_model::{Doubt, Flag, Unit};
 
-use super::{Direct, bus::Register, freeze, plan::Plan};
+use super::{Direct, and_more, bus::Register, freeze, plan::Plan};
 use crate::source::Audit;
 
 /// Between full checks, a sample re-reads one control for about this many counters.
@@ -45,6 +45,11 @@ impl Direct {
     pub(super) fn check(&mut self, mut audit: Audit<'_>) -> u64 {
         let Audit { sequence, full, .. } = audit;
         let doubts_before = audit.doubts.len();
+        audit.doubts.extend(self.doubts.drain(..).map(|doubt| Doubt {
+            after: doubt.after.min(sequence.saturating_sub(1)),
+            through: sequence,
+            ..doubt
+        }));
         // Twice, so that a clock which stands still now shows at once.
         self.look_for_freezes();
         let (first, count) = self.read_next_controls(full);
@@ -60,9 +65,8 @@ impl Direct {
         changed |= self.judge_freezes(&mut audit);
         self.restart_nearly_full(&mut audit);
         if let [first, rest @ ..] = &audit.doubts[doubts_before..] {
-            tracing::warn!("{}; {} more controls changed with it", first.detail, rest.len());
+            tracing::warn!("{}{}", first.detail, and_more(rest.len()));
         }
-        audit.doubts.extend(self.doubts.drain(..).map(|doubt| Doubt { through: sequence, ..doubt }));
         if changed {
             self.reschedule();
         }
@@ -161,7 +165,7 @@ impl Direct {
                 }
                 changed = true;
             }
-            sentinel.checked = audit.sequence;
+            sentinel.end_audit(audit.sequence);
         }
         changed
     }

@@ -33,6 +33,9 @@ pub struct Sentinel {
     pub frozen: bool,
     /// The sequence number of the last sample after which the socket was not frozen.
     pub checked: u64,
+    last_audit: u64,
+    /// How many looks in this audit found the socket running.
+    sightings: u8,
     sign: Sign,
 }
 
@@ -71,7 +74,7 @@ impl Sentinel {
                 let (Sign::Clock { running: field, .. } | Sign::Switch(field)) = sign;
                 banks[at].counters.push(Counter::new(None, placement, vec![field], (0..sets).collect()));
             }
-            sentinels.push(Sentinel { socket, frozen: false, checked: 0, sign });
+            sentinels.push(Sentinel { socket, frozen: false, checked: 0, last_audit: 0, sightings: 0, sign });
         }
         sentinels
     }
@@ -124,13 +127,26 @@ impl Sentinel {
     /// Takes in what `registers` held at some time from TSC `before` to `after`.
     fn observe(&mut self, [control, count]: [u64; 2], before: u64, after: u64) {
         match &mut self.sign {
-            Sign::Switch(switch) => self.frozen = !switch.holds(control),
+            Sign::Switch(switch) => (self.frozen, self.sightings) = (!switch.holds(control), 2),
             Sign::Clock { running, .. } if !running.in_use(control) => self.reset(),
             Sign::Clock { last: Some((seen, at)), .. } if *seen == count => {
                 self.frozen |= before.saturating_sub(*at) > SURE_TO_TICK
             }
-            Sign::Clock { last, .. } => (self.frozen, *last) = (false, Some((count, after))),
+            Sign::Clock { last, .. } => {
+                (self.frozen, *last) = (false, Some((count, after)));
+                self.sightings += 1;
+            }
         }
+    }
+
+    /// A clock that moved between audits, but not within this one, may have stopped at any time since the last.
+    pub fn end_audit(&mut self, sequence: u64) {
+        match std::mem::take(&mut self.sightings) {
+            0 => {}
+            1 => self.checked = self.last_audit,
+            _ => self.checked = sequence,
+        }
+        self.last_audit = sequence;
     }
 
     pub fn describe(&self) -> String {

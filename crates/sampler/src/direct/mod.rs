@@ -64,7 +64,7 @@ pub struct Direct {
     locked: bool,
     /// Changes of earlier runs that we can neither undo nor use. They stay in the journal.
     stranded: Vec<Change>,
-    /// Raised outside a check, and handed over at the next.
+    /// Raised outside a check. The next one hands them over, to reach up to its own sample.
     doubts: Vec<Doubt>,
 }
 
@@ -152,7 +152,7 @@ impl Direct {
 
     fn reconcile_and_log(&mut self) {
         if let [(_, first), rest @ ..] = &self.reconcile()[..] {
-            tracing::warn!("{first}; {} more boxes failed with it", rest.len());
+            tracing::warn!("{first}{}", and_more(rest.len()));
         }
     }
 
@@ -203,6 +203,43 @@ impl Direct {
         self.reschedule();
     }
 
+    /// Restores every control within reach, and then frees the lock.
+    fn let_go(&mut self) -> Result<(), String> {
+        let failure = self.reconcile().into_iter().next().map(|(_, error)| error);
+        if std::mem::take(&mut self.locked) {
+            let ours = self.plan.banks.iter().flat_map(|bank| bank.changes());
+            if let Some(change) = ours.clone().next().filter(|_| failure.is_none()) {
+                tracing::warn!(
+                    "{} is offline; its controls will be restored when it is back, or by the next start",
+                    change.place
+                );
+            }
+            let left: Vec<Change> = ours.chain(&self.stranded).copied().collect();
+            let saved = self.journal.rewrite(&left).and_then(|()| self.journal.unlock());
+            saved.map_err(|error| format!("cannot update the state file: {error}"))?;
+        }
+        failure.map_or(Ok(()), |error| Err(error.to_string()))
+    }
+
+    /// Says which registers keep counters from us after a pause.
+    fn name_obstacles(&mut self) {
+        for bank in
+            self.plan.banks.iter().filter(|bank| bank.counters.iter().any(|counter| counter.is_waiting()))
+        {
+            let Ok(contents) = bank.contents(&self.bus) else { continue };
+            for counter in
+                bank.counters.iter().filter(|counter| counter.state == State::Waiting(Flag::TAKEN_OVER))
+            {
+                if let (Some(column), Some(field)) = (counter.column, bank.obstacle(counter, &contents)) {
+                    let (place, held) = (bank.site.place, contents[&field.register]);
+                    let detail = format!("another program left the {field} of {place} set to {held:#x}");
+                    let (series, flag) = (vec![column as u32], Flag::TAKEN_OVER);
+                    self.doubts.push(Doubt { series, after: u64::MAX, through: u64::MAX, flag, detail });
+                }
+            }
+        }
+    }
+
     /// Takes the lock again after a pause. Another copy may have it, and then we wait.
     fn relock(&mut self) {
         if let Ok(leftovers) = self.journal.lock() {
@@ -215,6 +252,10 @@ impl Direct {
         leftovers.retain(|&change| !self.plan.banks.iter_mut().any(|bank| bank.adopt(change)));
         self.stranded = leftovers;
     }
+}
+
+fn and_more(count: usize) -> String {
+    if count == 0 { String::new() } else { format!(", and {count} more like it") }
 }
 
 impl Source for Direct {
@@ -254,28 +295,20 @@ impl Source for Direct {
                 });
             }
         }
-        self.reconcile_and_log();
+        if self.active.is_some() {
+            return self.reconcile_and_log();
+        }
+        // A CPU that was offline when the pause began may have come back with our settings.
+        self.relock();
+        if let Err(error) = self.let_go() {
+            tracing::warn!("{error}");
+        }
     }
 
     fn pause(&mut self) -> Result<(), String> {
         let Some(set) = self.active.take() else { return Ok(()) };
         self.resume_to = set;
-        let failure = self.reconcile().into_iter().next().map(|(_, error)| error);
-        if std::mem::take(&mut self.locked) {
-            let left: Vec<Change> = self
-                .plan
-                .banks
-                .iter()
-                .flat_map(|bank| bank.changes())
-                .chain(&self.stranded)
-                .copied()
-                .collect();
-            self.journal
-                .rewrite(&left)
-                .and_then(|()| self.journal.unlock())
-                .map_err(|error| format!("cannot update the state file: {error}"))?;
-        }
-        failure.map_or(Ok(()), |error| Err(error.to_string()))
+        self.let_go()
     }
 
     fn resume(&mut self) {
@@ -283,6 +316,7 @@ impl Source for Direct {
             self.active = Some(self.resume_to);
             self.relock();
             self.reconcile_and_log();
+            self.name_obstacles();
             self.thaw();
         }
     }

@@ -40,16 +40,19 @@ pub fn undo(probe: &mut Probe, leftovers: Vec<Change>) -> Vec<Change> {
             }),
         };
         // Only an address that is one of that box's controls is ever written.
-        let control = sites
-            .iter()
-            .filter(|site| site.place.key() == change.place)
-            .find_map(|site| site.control_at(change.address));
+        let mut here = sites.iter().filter(|site| site.place.key() == change.place);
+        let control = here.find_map(|site| Some((site, site.control_at(change.address)?)));
         let bus = &probe.discovery.bus;
-        let restored = control.filter(|control| bus.reaches(control.port)).and_then(|control| {
-            let original = change.undone(bus.read(control).ok()?);
-            undone += usize::from(original.is_some());
-            original.map_or(Some(()), |original| bus.write(control, original).ok())
-        });
+        let restored =
+            control.filter(|(_, control)| bus.reaches(control.port)).and_then(|(site, control)| {
+                // Our own selector is undone by now, so one in use is another's, who relies on the gate.
+                let selector = site.selector_behind(change.address, change.mask);
+                let inherited = selector
+                    .is_some_and(|field| bus.read(field.register).is_ok_and(|held| field.in_use(held)));
+                let original = change.undone(bus.read(control).ok()?).filter(|_| !inherited);
+                undone += usize::from(original.is_some());
+                original.map_or(Some(()), |original| bus.write(control, original).ok())
+            });
         if restored.is_none() {
             stranded.insert(0, change);
         }

@@ -197,6 +197,16 @@ impl Site {
         (self.register(read, Size::Counter), self.register(write.unwrap_or(read), Size::Counter))
     }
 
+    /// The selector of the counter whose gate is the `mask` bit of the register at `address`.
+    pub fn selector_behind(&self, address: u32, mask: u64) -> Option<Field> {
+        let is_it = |field: &Field| {
+            field.role == Role::Gate && (field.register.address, field.mask) == (address, mask)
+        };
+        self.selectors()
+            .find(|(_, counter)| self.fields(counter).iter().any(is_it))
+            .map(|(selector, _)| selector)
+    }
+
     /// The control register at `address`, if the box has one there.
     pub fn control_at(&self, address: u32) -> Option<Register> {
         use hwtally_events::layout::{FRONTEND_MSR, OFFCORE_MSRS};

@@ -149,11 +149,13 @@ fn a_frozen_socket_is_noticed_at_the_next_sample() {
         rig.tick_after(1.0);
         rig.tick_after(1.0);
         assert!(rig.doubts[0].detail.contains("froze the uncore of socket 1"), "{:?}", rig.doubts);
+        // Time stands still within a sample here, so a clock cannot show that it ran until the end of the first interval.
+        let first = if chip == Chip::SkylakeSp { TAKEN } else { OK };
         for (column, series) in rig.header.series.iter().enumerate() {
             let stopped = series.unit == Unit::Cha && series.socket == Some(1);
             assert_eq!(
                 rig.history(column),
-                if stopped { [OK, TAKEN, TAKEN, OK] } else { [OK; 4] },
+                if stopped { [first, TAKEN, TAKEN, OK] } else { [OK; 4] },
                 "{chip:?}"
             );
         }
@@ -168,6 +170,22 @@ fn a_freeze_that_another_tool_left_behind_is_lifted() {
     let mut rig = Rig::on(node, &counting(&[READS]));
     rig.mark_after(1.0);
     assert_eq!(rig.total(READS), rig.node.total(Quantity::DramReads));
+}
+
+#[test]
+fn a_counter_still_held_after_a_pause_is_named() {
+    let mut rig = Rig::new(&[READS]);
+    rig.sampler.pause().unwrap();
+    rig.node.poke("imc.0.1.ctl0", 0x40_0C04);
+    rig.sampler.resume();
+    rig.mark_after(1.0);
+    rig.mark_after(1.0);
+    assert_eq!(rig.history(rig.column(READS, 0, 1)), [TAKEN, TAKEN]);
+    assert_eq!(
+        rig.doubts[0].detail,
+        "another program left the event selector (offset 0xd8) of imc 1 of socket 0 set to 0x400c04"
+    );
+    rig.close();
 }
 
 #[test]

@@ -98,6 +98,16 @@ fn the_next_start_cleans_up_after_a_kill_whatever_it_counts() {
 }
 
 #[test]
+fn cleaning_up_does_not_stop_a_program_that_came_since() {
+    let node = Node::new(small());
+    node.poke("core.*.global_ctrl", 0);
+    let state = killed(&node);
+    node.poke("core.3.fixed_ctrl", 0x2);
+    let rig = Rig::on(node, &Settings { request: counting(&[READS]).request, ..with_state(&state) });
+    assert_eq!((rig.value_of("core.3.global_ctrl"), rig.value_of("core.2.global_ctrl")), (1 << 32, 0));
+}
+
+#[test]
 fn a_start_that_programs_nothing_cleans_up_too() {
     let node = Node::new(small());
     let state = killed(&node);
