@@ -61,11 +61,17 @@ fn a_command_that_dies_or_cannot_start_gives_a_shells_status() {
     );
     assert!(simulated(&["--", "no-such-program"]).exits(127).stderr.contains("cannot run no-such-program"));
     simulated(&["--", "/"]).exits(126);
-    simulated(&[]).exits(2);
     assert_eq!(
         report(&simulated(&["--json", "sh", "-c", "kill -40 $$"]).exits(168))["window"]["state"],
         "closed"
     );
+}
+
+#[test]
+fn a_wrong_call_exits_2_and_lists_the_choices() {
+    simulated(&[]).exits(2);
+    assert!(simulated(&["--profile", "Flop", "true"]).exits(2).stderr.contains("flops"));
+    assert!(hwtally!("run", "--simulate", "icelake", "true").exits(2).stderr.contains("skylake-sp"));
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! The sampling flags, which are the same on `hwtallyd` and `hwtally run`.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Result, bail, ensure};
 use clap::ValueHint;
@@ -21,7 +24,7 @@ pub struct SamplingArgs {
     #[arg(long, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
     /// A built-in profile or a profile file [default: default]
-    #[arg(long, value_name = "NAME|FILE")]
+    #[arg(long, value_name = "NAME|FILE", value_parser = existing_profile)]
     profile: Option<String>,
     /// Count these events; with no --profile, only these (repeatable)
     #[arg(short = 'e', long = "event", value_name = "EVENT[,EVENT]")]
@@ -54,11 +57,23 @@ pub struct SamplingArgs {
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     sysroot: Option<PathBuf>,
     /// Sample a simulated node, such as skylake-sp
-    #[arg(long, value_name = "MODEL", conflicts_with = "sysroot")]
+    #[arg(long, value_name = "MODEL", value_parser = existing_model, conflicts_with = "sysroot")]
     simulate: Option<String>,
     /// Record into this directory
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     output: Option<PathBuf>,
+}
+
+/// A name that means nothing is a wrong call. What a file holds is judged each time that it is read.
+fn existing_profile(name: &str) -> Result<String> {
+    if !Path::new(name).exists() {
+        Profile::load(name)?;
+    }
+    Ok(name.to_owned())
+}
+
+fn existing_model(name: &str) -> Result<String> {
+    Ok(hwtally_sim::Node::named(name).map(|_| name.to_owned())?)
 }
 
 impl SamplingArgs {
