@@ -14,6 +14,7 @@ mod mapping;
 pub mod msr;
 pub mod pci;
 pub mod perf;
+pub mod resident;
 pub mod space;
 pub mod topology;
 
