@@ -104,8 +104,8 @@ fn the_recording_is_smaller_than_the_packed_text() {
     let scratch = Scratch::imported(need!(original()));
     let bytes: u64 =
         fs::read_dir(&scratch.recording).unwrap().map(|it| it.unwrap().metadata().unwrap().len()).sum();
-    println!("{bytes} bytes");
-    assert!(bytes <= 155_000, "{bytes}");
+    // As `du` counts: in whole blocks, and one more for the directory.
+    assert!(bytes.next_multiple_of(4096) + 4096 <= 155_000, "{bytes}");
 }
 
 #[test]

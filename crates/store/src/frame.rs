@@ -11,8 +11,14 @@ const FILE_MAGIC: &[u8; 8] = b"hwtally\0";
 pub const FRAME_MAGIC: &[u8; 4] = b"\xF5HW\xF7";
 /// No payload is larger, stored or expanded.
 pub const LARGEST_PAYLOAD: usize = 32 << 20;
-/// Higher levels need megabytes of tables, and gain about 1% on counts.
-const ZSTD_LEVEL: i32 = 1;
+
+/// A zstd level.
+#[derive(Clone, Copy)]
+pub enum Effort {
+    Quick = 1,
+    /// Needs megabytes of tables, and gains about 4% on counts.
+    Tight = 13,
+}
 
 /// Appends the checksum of `parts` to them.
 fn checksummed(parts: &[&[u8]]) -> Vec<u8> {
@@ -189,8 +195,8 @@ impl Frame {
         Frame::new(content, false, payload)
     }
 
-    pub fn compressed(content: Content, payload: &[u8]) -> io::Result<Frame> {
-        Ok(Frame::new(content, true, &zstd::bulk::compress(payload, ZSTD_LEVEL)?))
+    pub fn compressed(content: Content, payload: &[u8], effort: Effort) -> io::Result<Frame> {
+        Ok(Frame::new(content, true, &zstd::bulk::compress(payload, effort as i32)?))
     }
 
     fn new(content: Content, compressed: bool, stored: &[u8]) -> Frame {
@@ -217,7 +223,7 @@ mod tests {
 
     #[test]
     fn a_bomb_is_not_expanded() {
-        let frame = |size| Frame::compressed(Content::Remarks, &vec![0; size]).unwrap();
+        let frame = |size| Frame::compressed(Content::Remarks, &vec![0; size], Effort::Quick).unwrap();
         assert_eq!(payload_of(&frame(1000)), Some(vec![0; 1000]));
         assert_eq!(payload_of(&frame(LARGEST_PAYLOAD + 1)), None);
 

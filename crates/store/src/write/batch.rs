@@ -9,7 +9,7 @@ use super::file::Output;
 use crate::{
     Error, Result, Span,
     block::{encode_block, rows_in_full_block},
-    frame::{Content, Frame},
+    frame::{Content, Effort, Frame},
 };
 
 const FULL_LINES: usize = 64 << 10;
@@ -147,19 +147,19 @@ impl Batch {
     }
 
     /// Writes everything, in the same order.
-    pub fn write_compacted(&self, compacted: &mut Output) -> Result<()> {
+    pub fn write_compacted(&self, compacted: &mut Output, effort: Effort) -> Result<()> {
         for line in (0..).map_while(|at| self.doubt(at)) {
             compacted.append(&Frame::plain(Content::Doubts, line))?;
         }
         let rows = &self.rows[..self.filled];
         if let Some(span) = Span::of(rows) {
-            compacted.compress_and_append(Content::Samples(span), &encode_block(rows))?;
+            compacted.compress_and_append(Content::Samples(span), &encode_block(rows), effort)?;
         }
         if let Some((lines, lowest, highest)) = self.marks.since(0) {
-            compacted.compress_and_append(Content::Marks { lowest, highest }, lines)?;
+            compacted.compress_and_append(Content::Marks { lowest, highest }, lines, effort)?;
         }
         if let Some((lines, ..)) = self.remarks.since(0) {
-            compacted.compress_and_append(Content::Remarks, lines)?;
+            compacted.compress_and_append(Content::Remarks, lines, effort)?;
         }
         Ok(())
     }

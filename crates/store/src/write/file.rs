@@ -1,12 +1,16 @@
 //! A segment file that is being written, in either form.
 
-use std::{fs::File, os::unix::fs::FileExt, path::PathBuf};
+use std::{
+    fs::File,
+    os::unix::fs::{FileExt, MetadataExt},
+    path::PathBuf,
+};
 
 use super::directory::Directory;
 use crate::{
     Result,
     error::During,
-    frame::{Content, Frame, Head, Preamble, VERSION},
+    frame::{Content, Effort, Frame, Head, Preamble, VERSION},
     names::Name,
 };
 
@@ -62,8 +66,12 @@ impl Output {
         Ok(())
     }
 
-    pub fn compress_and_append(&mut self, content: Content, payload: &[u8]) -> Result<()> {
-        self.append(&Frame::compressed(content, payload).during("compress", &self.path)?)
+    pub fn compress_and_append(&mut self, content: Content, payload: &[u8], effort: Effort) -> Result<()> {
+        self.append(&Frame::compressed(content, payload, effort).during("compress", &self.path)?)
+    }
+
+    pub fn was_removed(&self) -> bool {
+        self.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
     }
 
     pub fn sync(&self) -> Result<()> {

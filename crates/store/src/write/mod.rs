@@ -13,7 +13,12 @@ use file::Output;
 use hwtally_model::{Header, Record, Sample, Window};
 use recover::Position;
 
-use crate::{Error, Result, block::MOST_SERIES, frame::Opening, names::Name};
+use crate::{
+    Error, Result,
+    block::MOST_SERIES,
+    frame::{Effort, Opening},
+    names::Name,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
@@ -27,6 +32,8 @@ pub struct Options {
     pub keep_age: Option<Duration>,
     /// Without it, journals stay as they are and closing never waits for the disk: for a throwaway recording.
     pub compact: bool,
+    /// Spends time and memory, as a daemon must not, on a file that is a little smaller.
+    pub packs_tightly: bool,
     /// The group that may read the files.
     pub group: Option<u32>,
 }
@@ -39,6 +46,7 @@ impl Default for Options {
             keep_bytes: None,
             keep_age: None,
             compact: true,
+            packs_tightly: false,
             group: None,
         }
     }
@@ -172,6 +180,11 @@ impl Writer {
         if self.header.is_none() {
             return Ok(());
         }
+        if let Some(Current { name, .. }) = self.current.take_if(|current| current.journal.was_removed()) {
+            tracing::warn!("{name} was removed while it was written, so a new file begins");
+            self.batch.drop_journalled();
+            self.directory.remove(&name.unfinished());
+        }
         let mut current = match self.current.take() {
             Some(current) => current,
             None => self.start_segment()?,
@@ -247,8 +260,10 @@ impl Writer {
 
     fn empty_batch(&mut self) -> Result<()> {
         self.flush()?;
+        let effort = if self.options.packs_tightly { Effort::Tight } else { Effort::Quick };
         if let Some(Current { name, compacted, .. }) = &mut self.current
-            && let Some(Err(error)) = compacted.as_mut().map(|output| self.batch.write_compacted(output))
+            && let Some(Err(error)) =
+                compacted.as_mut().map(|output| self.batch.write_compacted(output, effort))
         {
             tracing::warn!("compaction is put off: {error}");
             self.directory.remove(&name.unfinished());

@@ -8,7 +8,7 @@ use super::{batch::Batch, directory::Directory, file::Output};
 use crate::{
     Error, Result,
     error::During,
-    frame::{Content, Frame, LARGEST_PAYLOAD, Opening},
+    frame::{Content, Effort, Frame, LARGEST_PAYLOAD, Opening},
     names::Name,
     read::{Segment, Shared},
 };
@@ -56,7 +56,8 @@ impl Position {
 pub fn header_frame(directory: &Directory, header: &Header, opening: Opening) -> Result<Frame> {
     let json = serde_json::to_vec(header).ok().filter(|json| json.len() <= LARGEST_PAYLOAD);
     let json = json.ok_or(Error::Refused("a header of more than 32 MiB; record fewer series"))?;
-    Frame::compressed(Content::Header(opening), &json).during("compress a header for", &directory.path)
+    Frame::compressed(Content::Header(opening), &json, Effort::Quick)
+        .during("compress a header for", &directory.path)
 }
 
 /// Compacts a journal that was never closed. A damaged one stays as it is, for `verify` to report.
@@ -73,7 +74,7 @@ pub fn compact(directory: &Directory, name: &Name) -> Result<()> {
     let mut previous = None;
     for record in reader.records(|_| true) {
         if batch.is_full_of(&record) {
-            std::mem::take(&mut batch).write_compacted(&mut output)?;
+            std::mem::take(&mut batch).write_compacted(&mut output, Effort::Quick)?;
         }
         if previous.as_ref() != Some(&record) {
             batch.push_record(&record)?;
@@ -85,11 +86,11 @@ pub fn compact(directory: &Directory, name: &Name) -> Result<()> {
         reader.block(block, &header, &mut rows);
         for row in &rows {
             if batch.is_full_of_samples() {
-                std::mem::take(&mut batch).write_compacted(&mut output)?;
+                std::mem::take(&mut batch).write_compacted(&mut output, Effort::Quick)?;
             }
             batch.push_sample(row);
         }
     }
-    batch.write_compacted(&mut output)?;
+    batch.write_compacted(&mut output, Effort::Quick)?;
     if shared.lock().damage.is_empty() { output.replace_journal(directory, name) } else { Ok(()) }
 }

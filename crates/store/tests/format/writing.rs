@@ -142,3 +142,22 @@ fn writing_resumes_when_a_full_disk_has_room_again() {
     assert_eq!(Verdict::of(&directory, |_, _| {}).unwrap().damage, []);
     assert_eq!(Recording::open(files(&directory).last().unwrap()).unwrap().windows().unwrap().len(), 1);
 }
+
+#[test]
+fn a_journal_that_is_removed_gives_way_to_a_new_one() {
+    let directory = tempdir().unwrap();
+    let mut writer = writer(directory.path(), 1, Options::default());
+    writer.record(&start(1, "job", 0)).unwrap();
+    write(&mut writer, 0..5, 1);
+    writer.flush().unwrap();
+    fs::remove_file(&files(directory.path())[0]).unwrap();
+    write(&mut writer, 5..8, 1);
+    writer.flush().unwrap();
+    let assert_has_the_rest = || {
+        let recording = Recording::open(directory.path()).unwrap();
+        assert_eq!((sequences(&recording), recording.windows().unwrap().len()), (vec![5, 6, 7], 1));
+    };
+    assert_has_the_rest();
+    writer.close().unwrap();
+    assert_has_the_rest();
+}
