@@ -24,6 +24,18 @@ fn import_then_export_gives_back_every_assignment() {
     assert_eq!(in_lua(&lua, &file, script).stdout, "29213714995\t96\n");
 }
 
+#[test]
+fn a_part_of_an_import_keeps_its_doubts() {
+    let scratch = Scratch::imported(need!(original()));
+    for (part, quality) in [("--samples=19..21", "estimated"), ("--event=Inst_Retired.Any", "partial")] {
+        let exported = hwtally!("export", &scratch.recording, "--format", "lua", part).succeeds().stdout;
+        let again = Scratch::imported(&exported).report(&[]);
+        let row = rows(&again, "Inst_Retired.Any").next().unwrap();
+        assert_eq!(row["quality"], quality, "{part}");
+        assert_mentions(row["reason"].as_str().unwrap(), &["may count another event"]);
+    }
+}
+
 /// Records `samples` of these series, in which series n counts n + 1 a second.
 fn record(scratch: &Scratch, series: Vec<Series>, samples: u64, flag: impl Fn(u64) -> Flag) {
     let mut writer = Writer::open(&scratch.recording, Options::default()).unwrap();

@@ -43,8 +43,10 @@ pub fn write(
         return Ok(());
     };
     let out = BufWriter::new(out);
-    let mut text =
-        Text { out, lines: 0, samples: 0, columns: columns(header, slots), header: header.clone() };
+    let columns = columns(header, slots);
+    let is_whole = recording.span().is_some_and(|span| selection.samples() == (span.first..=span.last))
+        && columns.iter().filter_map(|column| column.series).count() == header.series.len();
+    let mut text = Text { out, lines: 0, samples: 0, columns, is_whole, header: header.clone() };
     text.begin(&[legacy::preamble(header, first), more_settings].concat())?;
     text.sample(first, &first.flags)?;
     let (start, end) = selection.samples().into_inner();
@@ -92,6 +94,8 @@ struct Text<W> {
     samples: u64,
     header: Arc<Header>,
     columns: Vec<Column>,
+    /// With every sample and series of an import, a reader can find its reloaded counters again.
+    is_whole: bool,
 }
 
 impl<W: Write> Text<W> {
@@ -130,7 +134,7 @@ impl<W: Write> Text<W> {
         settings.iter().try_for_each(|setting| self.line(setting))
     }
 
-    /// A value that is not valid is `nil`, and a doubtful one has a comment. Imported ones go back as they came.
+    /// A value that is not valid is `nil`, and a doubtful one has a comment. A whole import goes back as it came.
     fn sample(&mut self, sample: &Sample, flags: &[Flag]) -> io::Result<()> {
         let (at, microseconds) = (self.samples, sample.wall_ns.div_euclid(1000));
         self.line(format_args!("tsc[{at}] = {}", sample.tsc))?;
@@ -144,8 +148,8 @@ impl<W: Write> Text<W> {
             };
             let (series, flag) = (&header.series[position], flags[position]);
             let value = slot.spell(series, sample.values[position]);
-            let flag =
-                if series.backend == Backend::Import && flag != Flag::NOT_MEASURED { Flag::OK } else { flag };
+            let is_verbatim = self.is_whole && series.backend == Backend::Import;
+            let flag = if is_verbatim && flag != Flag::NOT_MEASURED { Flag::OK } else { flag };
             match (flag, &series.caveat) {
                 (Flag::OK, None) => self.line(format_args!("{target}[{at}] = {value}")),
                 (Flag::OK, Some(why)) => {
