@@ -55,10 +55,11 @@ impl Page {
         self.markup("<div class=tiles>");
         for Tile { label, value, detail, doubt } in tiles {
             let class = if doubt.is_some() { "tile doubtful" } else { "tile" };
+            let length = value.chars().count().max(1);
             let [label, value, detail, doubt] =
                 [label, value, detail, doubt.as_deref().unwrap_or_default()].map(escaped);
             self.markup(&format!(
-                "<div class='{class}'><span>{label}</span><b>{value}</b><small>{detail}</small><em>{doubt}</em></div>"
+                "<div class='{class}'><span>{label}</span><b style=--length:{length}>{value}</b><small>{detail}</small><em>{doubt}</em></div>"
             ));
         }
         self.markup("</div>");
