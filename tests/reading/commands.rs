@@ -54,6 +54,23 @@ fn windows_are_listed_with_their_state() {
 }
 
 #[test]
+fn samples_that_were_cut_off_are_not_said_to_be_still_to_come() {
+    let mut script = Script::of([on_cpu("E", 0)]);
+    let folder = tempfile::tempdir().unwrap();
+    let journal = script.path().join("node-1.00000000.hwt");
+    let (bytes, cut) = (fs::read(journal).unwrap(), folder.path().join("node-1.00000000.hwt"));
+    fs::write(&cut, &bytes[..bytes.len() - 5]).unwrap();
+    assert!(hwtally!("report", &cut).exits(1).stderr.contains("`hwtally verify` lists the damage"));
+}
+
+#[test]
+fn top_at_the_first_sample_shows_the_first_interval() {
+    let mut script = small_job();
+    let top = hwtally!("top", script.path(), "--at", "0", "--json").succeeds().json();
+    assert_eq!(top["sample"], 1);
+}
+
+#[test]
 fn damage_fails_verify_and_marks_a_report() {
     let mut script = Script::of([on_cpu("E", 0)]);
     (0..250).for_each(|_| script.step(&[1]));

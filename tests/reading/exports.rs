@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hwtally_model::{Flag, Header, Series, Unit};
+use hwtally_model::{Flag, Header, Series, Unit, printable};
 use hwtally_testkit::{Run, hwtally, need, tier};
 use serde_json::{Value, json};
 
@@ -62,6 +62,28 @@ fn json_lines_keep_tscs_and_counts_exact() {
         (2, &json!("25370305187777969"), &json!(HUGE + 2))
     );
     assert_counter(&rows[1], Some(3), "partial", "socket 0 cha 1: a read failed");
+}
+
+#[test]
+fn the_extension_picks_the_format_or_a_note_says_that_it_does_not() {
+    let (mut script, folder) = (two_calls(), tempfile::tempdir().unwrap());
+    for (name, start, is_noted) in
+        [("a.json", "{", false), ("a.CSV", "time,", false), ("a.csv.gz", "time,", true)]
+    {
+        let file = folder.path().join(name);
+        let notes = hwtally!("export", script.path(), "-o", &file).succeeds().stderr;
+        assert!(std::fs::read_to_string(file).unwrap().starts_with(start), "{name}");
+        assert_eq!(notes.contains("plain CSV"), is_noted, "{name}");
+    }
+}
+
+#[test]
+fn seconds_are_those_between_reads_of_the_unit() {
+    let mut script = Script::of([on_cpu("E", 0), on(Unit::Imc, "UNC_M_CAS_COUNT.RD", 0, Some(0))]);
+    script.sample.unit_delays[Unit::Imc as usize] = 250_000_000;
+    script.step(&[1000, 1250]);
+    let rows = json_lines(&export(&mut script, "--json"));
+    assert_eq!([&rows[0]["seconds"], &rows[1]["seconds"]], [1.0, 1.25]);
 }
 
 #[test]
@@ -169,7 +191,9 @@ fn the_trace_has_rates_metrics_windows_and_doubts() {
 
 #[test]
 fn hostile_names_stay_text() {
-    for name in ["</script>", "=cmd()", "\"]=os.exit()--", "\x1b[2J\x07", "a,b\n@c", "../../x"] {
+    for name in
+        ["</script>", "=cmd()", "\"]=os.exit()--", "\x1b[2J\x07", "\u{9b}2Jé\u{202e}", "a,b\n@c", "../../x"]
+    {
         let series = Series { units: name.into(), caveat: Some(name.into()), ..on_cpu(name, 0) };
         let mut script =
             Script::new(Header { host: name.into(), notes: vec![name.into()], ..header(vec![series]) });
@@ -177,18 +201,22 @@ fn hostile_names_stay_text() {
         script.step(&[1]);
         script.end(id, None);
 
-        for arguments in ["report --window 1 --by instance", "windows", "export", "export --totals"] {
-            let text = hwtally!().args(arguments.split(' ')).arg(script.path()).succeeds().stdout;
-            assert!(
-                !text.contains(|c: char| c.is_control() && c != '\n') && !text.contains("\n@c"),
-                "{text:?}"
-            );
+        for arguments in ["report --window 1 --by instance", "windows", "export", "export --totals", "top"] {
+            for form in [None, Some("--json")] {
+                let text =
+                    hwtally!().args(arguments.split(' ')).args(form).arg(script.path()).succeeds().stdout;
+                assert!(
+                    text.lines().all(|line| printable(line) == line) && !text.contains("\n@c"),
+                    "{text:?}"
+                );
+            }
         }
         let totals = export(&mut script, "--totals");
         let rows: Vec<_> =
             csv::Reader::from_reader(totals.as_bytes()).records().map(Result::unwrap).collect();
         assert!(rows.len() == 1 && !rows[0].iter().any(|cell| cell.starts_with('=')), "{rows:?}");
-        assert_eq!(rows[0][1].trim_start_matches('\''), hwtally_model::printable(name));
+        assert_eq!(rows[0][1].trim_start_matches('\''), printable(name));
+        assert_eq!(json_lines(&rows[0][6])[0][name], name);
         assert_eq!(json_lines(&export(&mut script, "--totals --json"))[0]["labels"][name], name);
 
         let root = tempfile::tempdir().unwrap();

@@ -300,3 +300,12 @@ fn a_profiles_own_metric_is_given_or_explained() {
     assert_eq!(metric(&report, "twice", None)["value"], 42.0);
     assert_eq!(notes_with(&report, "hopeless: the recording has no ABSENT"), 1);
 }
+
+#[test]
+fn a_metric_that_was_asked_for_does_not_vanish_with_its_input() {
+    let metrics =
+        vec![MetricDefinition { name: "twice".into(), formula: "2 * EVT".into(), units: "".into() }];
+    let mut script = Script::new(hwtally_model::Header { metrics, ..header(vec![on_cpu("EVT", 0)]) });
+    script.step_with(SECOND, &[0], &[(0, Flag::ROTATED_OUT)]);
+    assert_eq!(notes_with(&script.whole(), "No value: twice: EVT: "), 1);
+}

@@ -1,7 +1,7 @@
 //! Windows of every shape.
 
 use hwtally_analysis::{By, Error, Selector, each_window};
-use hwtally_model::{MarkKind, Quality};
+use hwtally_model::{MarkKind, Quality, Series, Unit};
 use hwtally_testkit::seeded_cases;
 use proptest::{collection::vec, prelude::*};
 use serde_json::json;
@@ -186,6 +186,22 @@ proptest! {
             let quality = if from % 4 + to % 4 == 0 { Quality::Ok } else { Quality::Estimated };
             let count = (from..to).map(|quarter| u128::from(counts[quarter / 4])).sum();
             prop_assert_eq!(found, Some((Some(count), quality)));
+        }
+    }
+}
+
+#[test]
+fn a_window_of_few_steps_makes_a_stepping_counter_an_estimate() {
+    let energy = on(Unit::Rapl, "PKG_ENERGY", 0, None);
+    let user = Series { scale: 0.01, units: "s".into(), ..on(Unit::Os, "cpu.user", 0, Some(0)) };
+    let mut script = Script::of([on_cpu("E", 0), energy, user]);
+    let (ok, estimated) = ("ok", "estimated");
+    for (ms, expected) in [(2, [ok, estimated, estimated]), (50, [ok, ok, estimated]), (500, [ok; 3])] {
+        let id = script.start("call", None, &[]);
+        script.step_with(ms * SECOND / 1000, &[1, 1, 1], &[]);
+        script.end(id, None);
+        for (row, quality) in script.window("call")["counters"].as_array().unwrap().iter().zip(expected) {
+            assert_counter(row, Some(1), quality, if quality == ok { "" } else { "moves in steps of 1" });
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Why a question about a recording has no answer.
 
+use hwtally_store::Recording;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -10,8 +12,18 @@ pub enum Error {
     NoSuchWindow { name: String, recording: String },
     #[error("{0} holds no samples yet")]
     NoSamples(String),
+    #[error("no sample in {0} is readable; `hwtally verify` lists the damage")]
+    AllDamaged(String),
     #[error("samples {from}..{to} are not in the recording, which has {first}..{last}")]
     NoSuchSamples { from: u64, to: u64, first: u64, last: u64 },
     #[error("no samples lie in that range of the TSC; the latest run has {first} to {last}")]
     NoSuchTsc { first: u64, last: u64 },
+}
+
+impl Error {
+    /// For a recording that has no span.
+    pub fn no_samples(recording: &Recording) -> Error {
+        let path = recording.path().display().to_string();
+        if recording.damage().is_empty() { Error::NoSamples(path) } else { Error::AllDamaged(path) }
+    }
 }

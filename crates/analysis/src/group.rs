@@ -19,6 +19,12 @@ pub enum By {
 impl By {
     pub const NAMES: [&str; 4] = ["node", "socket", "core", "instance"];
 
+    /// Why the recording cannot be split as finely as this.
+    pub fn shortfall(self, header: &Header) -> Option<&'static str> {
+        (self == By::Core && header.topology.cpus.is_empty())
+            .then_some("The recording does not say which CPUs share a core; --by instance shows each CPU.")
+    }
+
     /// The socket and index of the group that `series` falls in.
     pub(crate) fn place(self, header: &Header, series: &Series) -> (Option<u32>, Option<u32>) {
         match self {

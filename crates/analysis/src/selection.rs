@@ -57,8 +57,7 @@ pub(crate) struct Locator<'a> {
 
 impl<'a> Locator<'a> {
     pub fn new(recording: &'a Recording) -> Result<Self> {
-        let span =
-            recording.span().ok_or_else(|| Error::NoSamples(recording.path().display().to_string()))?;
+        let span = recording.span().ok_or_else(|| Error::no_samples(recording))?;
         Ok(Locator { samples: recording.samples(..), runs: recording.runs(), span })
     }
 

@@ -2,6 +2,7 @@
 
 pub mod export;
 pub mod html;
+pub mod json;
 pub mod lua;
 pub mod openmetrics;
 pub mod studies;

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    io::{BufRead, Read},
+    io::{BufRead, ErrorKind, Read},
 };
 
 use hwtally_model::Series;
@@ -58,8 +58,12 @@ impl Text {
             let at_line = |cause: &str| Fault(format!("{name}:{number}: {cause}"));
             line.clear();
             let length = (&mut input).take(MAX_LINE_BYTES).read_line(&mut line);
-            let length =
-                length.map_err(|error| at_line(&format!("{error}; it must be plain text, not packed")))?;
+            let length = length.map_err(|error| match error.kind() {
+                ErrorKind::InvalidData => {
+                    at_line("it must be plain text, not packed; pipe it from xzcat or zcat")
+                }
+                _ => at_line(&error.to_string()),
+            })?;
             if let Some(node) = line.strip_prefix(SIMULATED) {
                 text.simulated = Some(node.trim().into());
             }
@@ -170,7 +174,8 @@ impl Text {
         let whole = self.begun - usize::from(self.lagging().is_some());
         if is_cut || whole < self.begun {
             let last = u64::from(self.first) + whole as u64 - 1;
-            self.warnings.push(format!("{name} is cut off; its last whole sample is {last}"));
+            let sign = if is_cut { ", since its last line has no line end and may lack digits" } else { "" };
+            self.warnings.push(format!("{name} is cut off; its last whole sample is {last}{sign}"));
         }
         self.columns.iter_mut().for_each(|column| column.values.truncate(whole));
         self.warnings.extend(self.oddities.iter().map(|(oddity, line)| format!("{name}:{line}: {oddity}")));

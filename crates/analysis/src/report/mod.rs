@@ -68,7 +68,7 @@ impl Report {
         let mut notes = notes::on_selection(header, selection, by);
         notes.extend(notes::on_neighbours(recording, selection, header)?);
         notes.extend(notes::on_counters(totals));
-        notes.extend(notes::on_metrics(&metrics, &planned.refused));
+        notes.extend(notes::on_metrics(header, &metrics, &planned.refused));
         notes.extend(notes::on_gaps(recording, selection, totals)?);
         notes.extend(damage_note(recording));
         Ok(Report {

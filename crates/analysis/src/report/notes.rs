@@ -45,10 +45,7 @@ pub fn on_selection(header: &Header, selection: &Selection, by: By) -> Vec<Strin
         ),
         Some(WindowState::Closed) | None => {}
     }
-    if by == By::Core && header.topology.cpus.is_empty() {
-        notes
-            .push("The recording does not say which CPUs share a core; --by instance shows each CPU.".into());
-    }
+    notes.extend(by.shortfall(header).map(String::from));
     notes.extend(header.notes.iter().cloned());
     notes
 }
@@ -108,11 +105,12 @@ fn name_events(some: &[&Group], all: &[Group]) -> String {
     units.into_iter().chain(events).collect::<Vec<_>>().join(" and ")
 }
 
-/// The reasons that are a metric's own, and not those of its counters.
-pub fn on_metrics(rows: &[MetricRow], refused: &[(String, String)]) -> Vec<String> {
+/// The reasons that are a metric's own, and why one that was asked for has no value.
+pub fn on_metrics(header: &Header, rows: &[MetricRow], refused: &[(String, String)]) -> Vec<String> {
     let mut names: BTreeMap<_, Vec<String>> = BTreeMap::new();
     for row in rows.iter().filter(|row| row.socket.is_none() && row.index.is_none()) {
-        if let Some(reason) = row.reason.as_ref().filter(|_| row.is_own_reason) {
+        let is_missed = row.value.is_none() && header.metrics.iter().any(|metric| metric.name == row.name);
+        if let Some(reason) = row.reason.as_ref().filter(|_| row.is_own_reason || is_missed) {
             names.entry((row.quality, reason)).or_default().push(row.name.clone());
         }
     }

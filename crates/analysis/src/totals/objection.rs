@@ -2,9 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use hwtally_model::{Backend, CpuList, Flag, Quality, Unit};
+use hwtally_model::{Backend, CpuList, Flag, Quality, Series, Unit};
 
 use super::{Totals, Troubles, tally::Tally};
+
+/// With fewer steps than this in a stretch, one more or less changes a total by over 6%.
+const FEWEST_STEPS: f64 = 16.0;
+
+/// The time between updates of a counter that does not move smoothly: RAPL's, and the kernel's CPU times.
+fn step_seconds(series: &Series) -> Option<f64> {
+    match series.unit {
+        Unit::Rapl => Some(1e-3),
+        Unit::Os if series.units == "s" => Some(series.scale),
+        _ => None,
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
@@ -14,6 +26,8 @@ pub enum Cause {
     Flag(Flag),
     Absent,
     Caveat,
+    /// The counter moves in steps, and too few fit in the time.
+    Coarse,
 }
 
 impl Cause {
@@ -21,7 +35,7 @@ impl Cause {
     fn quality(self) -> Quality {
         match self {
             Cause::Stretch(quality, _) => quality,
-            Cause::Unchecked | Cause::Caveat => Quality::Estimated,
+            Cause::Unchecked | Cause::Caveat | Cause::Coarse => Quality::Estimated,
             Cause::Flag(flag) if flag.has_value() || flag == Flag::ROTATED_OUT => Quality::Estimated,
             Cause::Flag(_) | Cause::Absent => Quality::Partial,
         }
@@ -53,6 +67,12 @@ impl Totals {
         causes.into_iter().filter(|cause| cause.0).map(|(_, quality, text)| Cause::Stretch(quality, text))
     }
 
+    fn is_coarse(&self, position: usize) -> bool {
+        let seconds = self.tallies[position].seconds;
+        let step = step_seconds(&self.header.series[position]).filter(|_| self.header.simulated.is_none());
+        step.is_some_and(|step| seconds > 0.0 && seconds < FEWEST_STEPS * step)
+    }
+
     fn own_causes(&self, position: usize) -> impl Iterator<Item = Cause> {
         let (series, tally) = (&self.header.series[position], &self.tallies[position]);
         let causes = [
@@ -63,6 +83,7 @@ impl Totals {
             (tally.polled != (false, false), Cause::Flag(Flag::POLLED)),
             (tally.absent, Cause::Absent),
             (tally.has_value && series.caveat.is_some(), Cause::Caveat),
+            (self.is_coarse(position), Cause::Coarse),
         ];
         tally.flags.iter().map(Cause::Flag).chain(causes.into_iter().filter(|it| it.0).map(|it| it.1))
     }
@@ -91,6 +112,7 @@ impl Totals {
                 || polled.1
                 || self.troubles.unchecked
                 || has_caveat
+                || self.is_coarse(position)
             {
                 worst = self.own_causes(position).map(Cause::quality).fold(worst, Quality::max);
             }
@@ -143,6 +165,10 @@ impl Totals {
             }
             Cause::Absent => "it was recorded for only a part of the time".into(),
             Cause::Caveat => series().find_map(|series| series.caveat.clone()).unwrap_or_default(),
+            Cause::Coarse => {
+                let step = series().find_map(step_seconds).unwrap_or_default();
+                format!("it moves in steps of {:.0} ms, which are coarse for so short a time", step * 1e3)
+            }
             Cause::Flag(flag) if flag.coverage().is_some() || flag == Flag::ROTATED_OUT => {
                 let how = if flag == Flag::ROTATED_OUT { flag.reason() } else { "multiplexed".into() };
                 match self.coverage(affected) {

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader},
     path::{Path, PathBuf},
 };
 
@@ -14,7 +14,7 @@ use hwtally_store::{Options, Writer};
 use serde_json::json;
 
 use super::{RESULTS_SUFFIX, note};
-use crate::WrongCall;
+use crate::{WrongCall, reading::print};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,7 +41,7 @@ impl Arguments {
     pub fn run(self) -> Result<()> {
         let import = self.read()?;
         let output = self.output.display();
-        let writer = Writer::open(&self.output, Options::default())?;
+        let writer = Writer::open(&self.output, Options { packs_tightly: true, ..Options::default() })?;
         ensure!(
             writer.next_sequence() == 0,
             "{output} holds a recording already; import into a new directory"
@@ -57,16 +57,10 @@ impl Arguments {
         }
         let (host, series, samples) = (&import.header.host, import.header.series.len(), import.samples());
         let (first, last) = (samples.start(), samples.end());
-        let summary = if self.json {
-            let recording = output.to_string();
-            json!({"recording": recording, "host": host, "series": series, "first_sample": first,
-                   "last_sample": last, "reloads": reloads, "notes": import.warnings})
-            .to_string()
-        } else {
-            printable(&format!("{output}: samples {first}..{last} of {series} series from {host}"))
-                .into_owned()
-        };
-        Ok(writeln!(io::stdout(), "{summary}")?)
+        let summary = json!({"recording": output.to_string(), "host": host, "series": series,
+            "first_sample": first, "last_sample": last, "reloads": reloads, "notes": import.warnings});
+        let line = format!("{output}: samples {first}..{last} of {series} series from {host}");
+        Ok(print(&summary, self.json, |out, _| writeln!(out, "{}", printable(&line)))?)
     }
 
     fn read(&self) -> Result<Import> {

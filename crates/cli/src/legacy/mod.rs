@@ -15,7 +15,7 @@ const RESULTS_SUFFIX: &str = ".perfcounts.lua";
 pub enum Command {
     /// Turn the Lua text of periodic-performance-counters into a recording
     Import(import::Arguments),
-    /// Stand in for its perf_counters program: read *.input, sample until SIGCONT, write HOST.perfcounts.lua
+    /// Stand in for perf_counters: read *.input, sample until SIGCONT, write Lua text
     Legacy(stand_in::Arguments),
 }
 

@@ -24,6 +24,7 @@ use ratatui::{
 };
 
 use super::{Source, positive_seconds};
+use crate::reading::print;
 
 /// The longest wait for a key, and so for a signal to be noticed; also the least time between two moments.
 const TICK: Duration = Duration::from_millis(100);
@@ -56,7 +57,12 @@ fn page_number(name: String) -> usize {
 }
 
 fn span_of(recording: &Recording) -> Result<Span, Error> {
-    recording.span().ok_or_else(|| Error::NoSamples(recording.path().display().to_string()))
+    recording.span().ok_or_else(|| Error::no_samples(recording))
+}
+
+/// The nearest sample at which an interval ends, as none does at the first.
+fn with_an_interval(sample: u64, span: Span) -> u64 {
+    sample.max(span.first.saturating_add(1)).min(span.last)
 }
 
 impl Top {
@@ -76,9 +82,10 @@ impl Top {
             }
             None => span.last,
         };
+        let start = with_an_interval(start, span);
         let snapshot = Snapshot::take(&recording, start, self.over)?;
         if self.json {
-            return Ok(writeln!(io::stdout(), "{}", serde_json::to_string(&snapshot)?)?);
+            return Ok(print(&snapshot, true, |_, _| Ok(()))?);
         }
         let screen = Screen::new(snapshot, self.page);
         if !is_interactive {
@@ -165,8 +172,7 @@ impl Player {
 
     fn go_to(&mut self, sample: u64, follows: bool) -> anyhow::Result<()> {
         let span = span_of(&self.recording)?;
-        // No interval ends at the first sample.
-        let sample = sample.max(span.first.saturating_add(1)).min(span.last);
+        let sample = with_an_interval(sample, span);
         self.at_end = sample == span.last;
         if sample != self.screen.snapshot().sample {
             self.screen.show(Snapshot::take(&self.recording, sample, self.over)?, follows);

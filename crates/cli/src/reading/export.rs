@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context;
 use clap::ValueEnum;
 use hwtally_analysis::{By, Selection, Selector};
-use hwtally_model::Window;
+use hwtally_model::{Window, printable};
 use hwtally_render::export::{Export, Out, TableFormat};
 use hwtally_store::Recording;
 
@@ -20,12 +20,12 @@ use crate::WrongCall;
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Format {
     Csv,
+    #[value(alias = "json", alias = "ndjson")]
     Jsonl,
+    #[value(alias = "pq")]
     Parquet,
-    /// A trace for the Perfetto viewer
     #[value(alias = "pftrace", alias = "perfetto-trace")]
     Perfetto,
-    /// The text of periodic-performance-counters
     Lua,
 }
 
@@ -33,7 +33,8 @@ enum Format {
 pub struct Args {
     #[command(flatten)]
     part: SelectorArgs,
-    /// [default: by the extension of --output, or else csv]
+    /// A table, a Perfetto trace, or the Lua text of periodic-performance-counters [default: by the
+    /// extension of --output, or else csv]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// The same as --format jsonl
@@ -76,11 +77,8 @@ impl Args {
     fn format(&self) -> Result<Format, WrongCall> {
         let extension = self.file().and_then(|path| path.extension()?.to_str());
         let implied = self.json.then_some(Format::Jsonl).or(self.partition.then_some(Format::Parquet));
-        let format = self
-            .format
-            .or(implied)
-            .or_else(|| Format::from_str(extension?, true).ok())
-            .unwrap_or(Format::Csv);
+        let named = self.format.or(implied).or_else(|| Format::from_str(extension?, true).ok());
+        let format = named.unwrap_or(Format::Csv);
         let is_binary = matches!(format, Format::Parquet | Format::Perfetto);
         let wrong = match format {
             _ if extension == Some("hwt") => "--output names a recording's file; choose another name",
@@ -95,7 +93,15 @@ impl Args {
             _ if is_binary && self.is_to_terminal() => {
                 "this format is not text; give --output PATH, or a pipe"
             }
-            _ => return Ok(format),
+            _ => {
+                if let (None, Some(extension)) = (named, extension) {
+                    eprintln!(
+                        "hwtally: .{} names no format, so this is plain CSV; see --format",
+                        printable(extension)
+                    );
+                }
+                return Ok(format);
+            }
         };
         Err(WrongCall(wrong.into()))
     }
@@ -117,6 +123,9 @@ impl Args {
         let by = self.by.unwrap_or(if is_coarse { By::Socket } else { By::Instance });
         let selection = Selection::of(recording, selector)?;
         let export = Export::new(recording, by, &self.event, &advance)?;
+        if let Some(note) = by.shortfall(recording.header()) {
+            eprintln!("hwtally: {note}");
+        }
         let table = match format {
             Format::Csv => TableFormat::Csv,
             Format::Jsonl => TableFormat::JsonLines,
@@ -148,7 +157,9 @@ fn windows(recording: &Recording, selector: &Selector, selection: Selection) -> 
         _ => selection.windows_within(recording)?,
     };
     if windows.is_empty() {
-        eprintln!("hwtally: there are no windows to total; `hwtally run` and `hwtally mark` make them");
+        eprintln!(
+            "hwtally: there are no windows to total in this part; `hwtally report --json` totals any range"
+        );
     }
     Ok(windows)
 }

@@ -45,7 +45,7 @@ pub(crate) fn print<T: serde::Serialize>(
 ) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     if json {
-        serde_json::to_writer(&mut out, result)?;
+        hwtally_render::json::write(&mut out, result)?;
         writeln!(out)?;
     } else {
         write_text(&mut out, result)?;

@@ -5,6 +5,8 @@ use std::io;
 use hwtally_analysis::{Group, Interval, Totals, WindowRow, timestamp};
 use hwtally_model::Window;
 
+use crate::json;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Type {
     Text,
@@ -93,9 +95,12 @@ pub fn of_interval(
 ) -> io::Result<()> {
     let (end, host) = (interval.after, Cell::Text(&interval.header.host));
     let time = timestamp(end.wall_ns);
-    let first =
-        [Cell::Time(end.wall_ns, &time), Cell::Integer(end.tsc.into()), Cell::Real(interval.seconds()), host];
-    write(sink, &first, totals, groups)
+    // Units are read one after another, so each has its own time for a rate to divide by.
+    groups.chunk_by(|a, b| a.unit == b.unit).try_for_each(|of_unit| {
+        let seconds = Cell::Real(interval.seconds_of(of_unit[0].unit));
+        let first = [Cell::Time(end.wall_ns, &time), Cell::Integer(end.tsc.into()), seconds, host];
+        write(sink, &first, totals, of_unit)
+    })
 }
 
 pub fn of_window(
@@ -105,7 +110,7 @@ pub fn of_window(
     totals: &Totals,
     groups: &[Group],
 ) -> io::Result<()> {
-    let (labels, values) = (serde_json::to_string(&window.labels)?, serde_json::to_string(&window.values)?);
+    let (labels, values) = (json::to_string(&window.labels)?, json::to_string(&window.values)?);
     let start_tsc = window.start.tsc.to_string();
     let first = [
         Cell::Integer(window.id.into()),

@@ -8,18 +8,19 @@ use super::{
     Out,
     rows::{Cell, Column, Sink, Type},
 };
+use crate::json;
 
 const BUFFER: usize = 1 << 16;
 
 /// Writes a cell as JSON does, which for numbers is the shortest exact form.
 fn write_json(out: &mut impl Write, cell: Cell) -> io::Result<()> {
-    Ok(match cell {
-        Cell::Null => serde_json::to_writer(out, &()),
-        Cell::Text(text) | Cell::Time(_, text) => serde_json::to_writer(out, text),
-        Cell::Integer(number) => serde_json::to_writer(out, &number),
-        Cell::Real(number) => serde_json::to_writer(out, &number),
-        Cell::Boolean(truth) => serde_json::to_writer(out, &truth),
-    }?)
+    match cell {
+        Cell::Null => json::write(out, &()),
+        Cell::Text(text) | Cell::Time(_, text) => json::write(out, text),
+        Cell::Integer(number) => json::write(out, &number),
+        Cell::Real(number) => json::write(out, &number),
+        Cell::Boolean(truth) => json::write(out, &truth),
+    }
 }
 
 pub struct Csv<'a> {
@@ -95,7 +96,7 @@ impl Sink for JsonLines<'_> {
         for ((key, kind), &cell) in self.keys.iter().zip(cells) {
             self.out.write_all(key.as_bytes())?;
             match (kind, cell) {
-                (Type::Json, Cell::Text(json)) => self.out.write_all(json.as_bytes())?,
+                (Type::Json, Cell::Text(text)) => self.out.write_all(text.as_bytes())?,
                 (Type::Tsc, Cell::Integer(tsc)) => write!(self.out, "\"{tsc}\"")?,
                 _ => write_json(&mut self.out, cell)?,
             }
