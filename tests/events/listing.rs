@@ -29,3 +29,11 @@ fn a_pattern_that_finds_nothing_gets_a_suggestion() {
     let finished = hwtally!("events", "L2_LINES_IM.ALL", "--simulate", "skylake-sp").exits(1);
     assert_mentions(finished.stderr, &["did you mean L2_LINES_IN.ALL?"]);
 }
+
+#[test]
+fn a_group_lists_its_metrics() {
+    let files = need!(tier::shared("data/perfmon"));
+    let listed =
+        hwtally!("events", "topdownl1", "-v", "--simulate", "skylake-sp", "--event-files", files).succeeds();
+    assert_eq!(listed.stdout.matches("groups: TopdownL1").count(), 4, "{}", listed.stdout);
+}

@@ -171,6 +171,18 @@ fn top_down_takes_the_slots_counter_and_its_shares() {
 }
 
 #[test]
+fn each_top_down_level_is_a_group_under_perfs_name() {
+    let folder = need!(tier::shared("data/perfmon"));
+    let level = |name| for_metrics(&folder, name, Model::GraniteRapids, 2);
+    let first: Vec<_> = level("TopdownL1").unwrap().metrics.into_iter().map(|metric| metric.name).collect();
+    assert_eq!(first, ["Frontend_Bound", "Bad_Speculation", "Backend_Bound", "Retiring"]);
+    // A member that cannot be recorded is named, and the others stay.
+    let fourth = level("topdownl4").unwrap();
+    assert_eq!(fourth.metrics.len() + fourth.notes.len(), 45);
+    assert_mentions(level("topdown").unwrap_err(), &["did you mean TopdownL1?"]);
+}
+
+#[test]
 fn a_metric_needs_only_the_events_of_the_nodes_smt_state() {
     let folder = need!(tier::shared("data/perfmon"));
     for (threads, expected) in [(1, 87.5), (2, 75.0)] {

@@ -74,7 +74,30 @@ fn a_note_says_what_a_cpu_lacks() {
         assert_eq!(builtin(profile, Model::SkylakeSp).notes, [""; 0], "{profile}");
     }
     let [note] = &builtin("default", Model::Zen4).notes[..] else { panic!() };
-    assert_mentions(note, &["zen4", "UNC_CHA_SF_EVICTION.*", "DRAM_ENERGY"]);
+    assert_mentions(
+        note,
+        &["zen4", "UNC_CHA_SF_EVICTION.*", "DRAM_ENERGY", "sf_eviction_rate", "dram_power"],
+    );
+    assert!(!note.contains("dram_read_bandwidth") && !note.contains("flops"), "{note}");
+    assert_mentions(&builtin("default", Model::Zen3).notes[0], &["dram_read_bandwidth"]);
+    assert_mentions(&builtin("memory", Model::GraniteRapids).notes[0], &["dram_page_hit_ratio"]);
+}
+
+#[test]
+fn rotation_keeps_the_events_of_a_profiles_metric_in_one_set() {
+    let crowded =
+        Request { metrics: vec!["stall_ratio,l2_miss_stall_ratio".into()], ..request("flops").unwrap() };
+    let selection = select(&crowded, &cpu(Model::SkylakeSp), &[]).unwrap();
+    let events: Vec<_> = selection.events.iter().map(|wanted| &wanted.event).collect();
+    let sets = capacity(Model::SkylakeSp).sets(&events, &selection.together);
+    let widths = |set: &Vec<usize>| set.iter().filter(|&&at| events[at].name.ends_with("_FLOPS")).count();
+    assert_eq!((sets.len(), sets.iter().map(widths).max()), (2, Some(4)));
+}
+
+#[test]
+fn an_event_of_another_cpu_points_at_its_counterpart() {
+    let refusal = catalog(Model::GraniteRapids, None).event("UNC_M_CAS_COUNT.WR").unwrap_err();
+    assert_mentions(refusal, &["not of granite-rapids; did you mean UNC_M_CAS_COUNT_SCH0.WR?"]);
 }
 
 #[test]
@@ -107,7 +130,7 @@ formula = "1000 * sf_e / instructions + 0 * L2_LINES_IN.ALL / page-faults"
 #[test]
 fn a_users_metric_brings_its_events() {
     let selection = from_file(OWN).unwrap();
-    assert_eq!(selection.together, [[0, 1, 2, 3]]);
+    assert_eq!(selection.together[0], [0, 1, 2, 3]);
     let sums = |event: &str| if event == "SF_E" { 6.0 } else { 2000.0 };
     let header = header(&selection, 1);
     assert_eq!(value(&header, "evictions_per_kilo_instruction", sums), Ok(3.0));

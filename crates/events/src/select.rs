@@ -46,6 +46,7 @@ pub fn select_for(
         threads_per_core: NodeFacts::new(topology, 0.0).threads_per_core,
         selection: Selection::default(),
         lacking: Vec::new(),
+        preferred: Vec::new(),
     };
     for spec in request.events.iter().flat_map(|list| split_list(list)) {
         let event = builder.catalog.event(spec)?;
@@ -76,6 +77,8 @@ struct Builder<'a> {
     selection: Selection,
     /// Families of events, and metrics, that the profile wants and the CPU does not have.
     lacking: Vec<String>,
+    /// The events that the profile takes on a CPU that has them all.
+    preferred: Vec<String>,
 }
 
 impl Builder<'_> {
@@ -136,12 +139,15 @@ impl Builder<'_> {
         let files = &self.catalog.files;
         let mut chosen: Vec<_> =
             files.metrics.iter().filter(|it| it.metric_name.eq_ignore_ascii_case(name)).collect();
-        if chosen.is_empty() {
+        let is_group = chosen.is_empty();
+        if is_group {
             chosen.extend(files.metrics.iter().filter(|metric| metric.is_in_group(name)));
         }
         if chosen.is_empty() {
             let published = files.metrics.iter().map(|metric| metric.metric_name.as_str());
-            let hint = did_you_mean(name, BUILTIN.iter().map(|metric| metric.name).chain(published));
+            let groups: Vec<_> = files.metrics.iter().flat_map(|metric| metric.groups()).collect();
+            let known = BUILTIN.iter().map(|metric| metric.name).chain(published);
+            let hint = did_you_mean(name, known.chain(groups.iter().map(String::as_str)));
             let more = if files.metrics.is_empty() { " (--event-files DIR adds Intel's)" } else { "" };
             return Err(format!("there is no metric {name}{hint}{more}").into());
         }
@@ -151,7 +157,10 @@ impl Builder<'_> {
             chosen.iter().map(|it| (it.metric_name.clone(), it.definition(files))).collect();
         for (name, definition) in definitions {
             let added = definition.map_err(Refusal::from).and_then(|it| self.add_metric(it, Need::Required));
-            added.map_err(|refusal| format!("metric {name}: {}", Error::from(refusal)))?;
+            match added.map_err(Error::from) {
+                Err(cause) if is_group => self.selection.notes.push(format!("no metric {name}: {cause}")),
+                added => added.map_err(|cause| format!("metric {name}: {cause}"))?,
+            }
         }
         for wanted in self.selection.events.iter_mut().filter(|wanted| typical.contains(&wanted.event.name)) {
             wanted.event.caveat =
@@ -187,7 +196,7 @@ impl Builder<'_> {
     /// Adds the first of the lists between bars that the CPU has in full.
     fn add_choice(&mut self, choice: &str, need: Need) -> Result<(), Refusal> {
         let has_all = |list| split_list(list).map(|spec| self.catalog.try_resolve(spec)).collect();
-        let why_not = || self.resolve_all(choice.split('|').take(1).flat_map(split_list));
+        let why_not = || self.resolve_all(first_list(choice));
         let events = choice.split('|').find_map(has_all).map_or_else(why_not, Ok)?;
         events.into_iter().try_for_each(|event| self.add(event, need).map(drop))
     }
@@ -196,11 +205,13 @@ impl Builder<'_> {
         let contents = &profile.contents;
         let usual = contents.events.iter().map(|choice| (choice, Need::Usual));
         for (choice, need) in usual.chain(contents.optional.iter().map(|choice| (choice, Need::Optional))) {
+            if need == Need::Usual {
+                self.preferred.extend(first_list(choice.get_ref()).map(str::to_owned));
+            }
             match self.add_choice(choice.get_ref(), need) {
                 Err(Refusal::Wrong(cause)) => return Err(profile.error_at(choice.span(), &cause)),
                 Err(Refusal::Absent(_)) if need == Need::Usual => {
-                    let first = choice.get_ref().split([',', '|']).next().unwrap_or_default();
-                    self.lacking.push(first.trim().to_owned());
+                    self.lacking.extend(first_list(choice.get_ref()).next().map(str::to_owned));
                 }
                 _ => {}
             }
@@ -221,11 +232,36 @@ impl Builder<'_> {
         Ok(())
     }
 
+    /// Reports give every built-in metric whose events were recorded, so these must share a set too.
+    fn keep_builtin_metrics_together(&mut self) {
+        let Selection { events, together, .. } = &mut self.selection;
+        let position = |name: &str| {
+            let names = |event: &Event| {
+                event.name.eq_ignore_ascii_case(name) || event.standard_name().eq_ignore_ascii_case(name)
+            };
+            events.iter().position(|wanted| names(&wanted.event))
+        };
+        let groups = BUILTIN.iter().filter_map(|metric| metric.find_events(position));
+        together.extend(groups.filter(|group| group.len() > 1));
+    }
+
+    /// The events that the profile wants and the CPU lacks, and the metrics that this costs.
+    fn note_on_lacking(&self) -> Option<String> {
+        let preferred = |name: &str| self.preferred.iter().find(|it| it.eq_ignore_ascii_case(name));
+        let is_lost = |metric: &&Builtin| {
+            metric.find_events(preferred).is_some() && self.catalog.formula_for(metric).is_err()
+        };
+        let lost: Vec<_> = BUILTIN.iter().filter(is_lost).map(|metric| metric.name).collect();
+        let parts =
+            [("count these", families(&self.lacking).join(", ")), ("give these metrics", lost.join(", "))];
+        let phrase = |(verb, names)| format!("to {verb} on {}: {names}", self.catalog.cpu_name());
+        let phrases: Vec<_> = parts.into_iter().filter(|(_, names)| !names.is_empty()).map(phrase).collect();
+        (!phrases.is_empty()).then(|| format!("hwtally knows no way {}", phrases.join("; nor ")))
+    }
+
     fn finish(mut self) -> Result<Selection, Error> {
-        if !self.lacking.is_empty() {
-            let (cpu, events) = (self.catalog.cpu_name(), families(&self.lacking).join(", "));
-            self.selection.notes.push(format!("hwtally knows no way to count these on {cpu}: {events}"));
-        }
+        self.keep_builtin_metrics_together();
+        self.selection.notes.extend(self.note_on_lacking());
         if self.selection.events.is_empty() {
             let why =
                 self.selection.notes.last().map_or("name events with -e or in a profile", String::as_str);
@@ -233,6 +269,11 @@ impl Builder<'_> {
         }
         Ok(self.selection)
     }
+}
+
+/// The events before the first bar.
+fn first_list(choice: &str) -> impl Iterator<Item = &str> {
+    choice.split('|').take(1).flat_map(split_list)
 }
 
 /// The names, with several of one family shortened to `FAMILY.*`.

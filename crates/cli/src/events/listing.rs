@@ -29,10 +29,10 @@ impl Pattern {
 
     fn matches(&self, item: &Item) -> bool {
         match self {
-            Pattern::Glob(glob) => glob.matches(&item.name),
+            Pattern::Glob(glob) => item.groups.iter().chain([&item.name]).any(|name| glob.matches(name)),
             Pattern::Text(text) => {
-                item.unit.as_ref() == Some(text)
-                    || [&item.name, &item.about].iter().any(|field| field.to_lowercase().contains(text))
+                let mut fields = item.groups.iter().chain([&item.name, &item.about]);
+                item.unit.as_ref() == Some(text) || fields.any(|field| field.to_lowercase().contains(text))
             }
         }
     }
@@ -49,6 +49,8 @@ struct Item {
     encoding: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     units: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    groups: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     formula: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,6 +88,7 @@ impl Listing {
             about: entry.about,
             source: entry.source,
             units: Some(entry.units),
+            groups: entry.groups,
             formula: entry.formula.clone().ok(),
             unavailable: entry.formula.err(),
             ..Item::default()
@@ -135,8 +138,10 @@ impl Item {
         let line = format!("  {:width$}  {}{about}{deprecated}", self.name, kind.unwrap_or_default());
         writeln!(out, "{}", printable(line.trim_end()))?;
         let definition = self.encoding.as_ref().or(self.formula.as_ref()).filter(|_| verbose);
+        let groups = (verbose && !self.groups.is_empty()).then(|| self.groups.join(", "));
         let details = [
             ("", definition),
+            ("groups: ", groups.as_ref()),
             ("estimated: ", self.caveat.as_ref()),
             ("unavailable: ", self.unavailable.as_ref()),
         ];

@@ -24,7 +24,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Text to find in names and descriptions, or a glob such as 'UNC_M_*' for whole names
+    /// Text to find in names, descriptions and metric groups, or a glob such as 'UNC_M_*' for whole names
     pattern: Option<String>,
     /// Also search Intel's perfmon files in this folder
     #[arg(long, value_name = "DIR")]
@@ -35,7 +35,7 @@ pub struct Arguments {
     /// List for a simulated node, such as skylake-sp or zen4
     #[arg(long, value_name = "MODEL")]
     simulate: Option<String>,
-    /// Add each event's encoding and each metric's formula
+    /// Add each event's encoding and each metric's formula and groups
     #[arg(short, long)]
     verbose: bool,
     /// Print JSON

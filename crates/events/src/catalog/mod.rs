@@ -93,6 +93,8 @@ pub struct MetricEntry {
     pub units: String,
     pub about: String,
     pub source: &'static str,
+    /// The names by which `--metric` takes it along with others.
+    pub groups: Vec<String>,
     /// The formula for this CPU, or why there is none.
     pub formula: Result<String, String>,
 }
@@ -140,6 +142,7 @@ impl<'a> Catalog<'a> {
             units: metric.units.into(),
             about: metric.about.into(),
             source: "built-in",
+            groups: Vec::new(),
             formula: self
                 .formula_for(metric)
                 .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")),
@@ -149,6 +152,7 @@ impl<'a> Catalog<'a> {
             units: metric.unit_of_measure.clone(),
             about: metric.brief_description.clone(),
             source: "file",
+            groups: metric.groups().collect(),
             formula: metric.definition(&self.files).map(|MetricDefinition { formula, .. }| formula),
         });
         built_in.chain(published).collect()
@@ -183,7 +187,10 @@ impl<'a> Catalog<'a> {
         let others: Vec<_> = has_it.map(Model::name).collect();
         if !others.is_empty() {
             let others = others.join(", ");
-            return Refusal::Absent(format!("{name} is an event of {others}, not of {cpu}"));
+            let ours = rows().filter(|row| row.on(self.model).is_some()).map(|row| row.name);
+            let same_end = ours.filter(|ours| ours.rsplit('.').next() == name.rsplit('.').next());
+            let hint = did_you_mean(name, same_end);
+            return Refusal::Absent(format!("{name} is an event of {others}, not of {cpu}{hint}"));
         }
         if builtin(name, None).is_some() {
             return Refusal::Absent(format!("{name} is a generic event that {cpu} does not have"));

@@ -26,6 +26,11 @@ impl Builtin {
         })
     }
 
+    /// What `find` gives for the events of the best formula whose events it all finds.
+    pub(crate) fn find_events<T>(&self, find: impl Fn(&str) -> Option<T>) -> Option<Vec<T>> {
+        self.formulas().find_map(|(formula, _)| formula.events().iter().map(|name| find(name)).collect())
+    }
+
     /// The formulas to record for. Where there is an estimate, the exact one's events do not fit.
     pub(crate) fn texts_that_fit_first(&self) -> impl Iterator<Item = &'static str> {
         self.estimate.map(|(text, _)| text).into_iter().chain(self.exact.iter().copied())

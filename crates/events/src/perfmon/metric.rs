@@ -23,6 +23,9 @@ pub(crate) struct PublishedMetric {
     metric_group: String,
     #[serde(default)]
     category: String,
+    /// Its depth in the top-down tree.
+    #[serde(default)]
+    level: u32,
     events: Vec<Alias>,
     #[serde(default)]
     constants: Vec<Alias>,
@@ -37,8 +40,16 @@ struct Alias {
 }
 
 impl PublishedMetric {
+    /// Intel's groups, and for a node of the top-down tree its level, as perf names it.
+    pub fn groups(&self) -> impl Iterator<Item = String> {
+        let is_aside = ["Info_", "Bottleneck_"].iter().any(|prefix| self.metric_name.starts_with(prefix));
+        let level = (self.category == "TMA" && !is_aside).then(|| format!("TopdownL{}", self.level));
+        let published = self.metric_group.split(';').filter(|group| !group.is_empty());
+        level.into_iter().chain(published.map(str::to_owned))
+    }
+
     pub fn is_in_group(&self, group: &str) -> bool {
-        self.metric_group.split(';').any(|own| own.eq_ignore_ascii_case(group))
+        self.groups().any(|own| own.eq_ignore_ascii_case(group))
     }
 
     /// The events whose cost it takes from Intel's table of typical latencies.
