@@ -77,6 +77,19 @@ fn says_so_when_it_finds_nothing() {
 }
 
 #[test]
+fn a_counter_within_chance_was_still_tested() {
+    let folder = tempdir().unwrap();
+    let mut node = faulting_node(folder.path());
+    for (seconds, faults) in
+        [(1.0, 10.0), (1.01, 30.0), (1.02, 20.0), (1.03, 50.0), (1.04, 25.0), (1.05, 45.0)]
+    {
+        node.window("app", &[], seconds, [faults, 0.0]);
+    }
+    let text = hwtally!("ensemble", node.close()).succeeds().stdout;
+    assert!(text.contains("within chance: page-faults") && !text.contains("too few runs"), "{text}");
+}
+
+#[test]
 fn keeps_bad_runs_and_bad_counts_apart_and_says_so() {
     let folder = tempdir().unwrap();
     let mut node = faulting_node(folder.path());

@@ -91,3 +91,15 @@ fn a_tsc_that_two_hosts_share_is_never_guessed() {
     let found = hwtally!("ensemble", named, "--json").args(&recordings).succeeds().json();
     assert_eq!(each(&found["nodes"], "host"), ["c591"]);
 }
+
+#[test]
+fn logs_are_not_said_to_share_an_environment() {
+    let logs = need!(tier::shared("data/dgemm-logs"));
+    let text =
+        hwtally!("compare", logs.join("log.default.000"), logs.join("log.default.001")).succeeds().stdout;
+    assert!(text.contains("those are not compared") && !text.contains("are the same"), "{text}");
+    assert!(
+        text.contains("A and B: Logs hold times alone") && text.matches("times alone").count() == 1,
+        "{text}"
+    );
+}

@@ -97,6 +97,13 @@ fn a_slow_node_is_no_slow_run() {
 }
 
 #[test]
+fn of_two_runs_neither_is_the_slow_one() {
+    let mut plan = cluster::plan(1, 1, 2, false);
+    plan[1].seconds *= 2.0;
+    assert!(analyse(&plan).slow.is_empty());
+}
+
+#[test]
 fn one_slow_run_in_200_gives_leads_and_no_proof() {
     let mut plan = cluster::plan(3, 1, 200, true);
     plan.remove(plan.iter().position(|run| run.fate == Fate::Evicted).unwrap());

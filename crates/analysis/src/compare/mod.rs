@@ -27,6 +27,8 @@ pub struct Comparison {
     pub simulated: bool,
     pub windows: Vec<Compared>,
     pub environment_changes: Vec<Change>,
+    /// False if a side is only logs, which say nothing of their node.
+    pub environments_compared: bool,
     pub set_apart: BTreeMap<&'static str, Vec<SetApart>>,
     pub notes: Vec<String>,
 }
@@ -97,7 +99,11 @@ impl Comparison {
     /// Runs are grouped by name and by their labels, except those in `ignored`.
     pub fn of(a: &Runs, b: &Runs, ignored: &[String]) -> Comparison {
         let sides = [a, b].map(|table| Side { table, members: (0..table.runs.len()).collect() });
-        let mut changes = changes_between("", &a.environment, &b.environment);
+        let environments_compared = !a.environment.is_empty() && !b.environment.is_empty();
+        let mut changes = match environments_compared {
+            true => changes_between("", &a.environment, &b.environment),
+            false => Vec::new(),
+        };
         let mut names = split(&sides, |run| run.name.clone());
         let lone = |which: usize| names.iter().find(|(_, sides)| sides[1 - which].members.is_empty());
         if let (2, Some((in_a, _)), Some((in_b, _))) = (names.len(), lone(0), lone(1)) {
@@ -118,16 +124,21 @@ impl Comparison {
             });
             windows.extend(groups.into_iter().map(|(labels, sides)| Compared::of(&name, labels, &sides)));
         }
-        let notes =
-            |side, table: &Runs| table.caveats().into_iter().map(move |note| format!("{side}: {note}"));
         Comparison {
             simulated: a.simulated || b.simulated,
             windows,
             environment_changes: changes,
+            environments_compared,
             set_apart: BTreeMap::from([("a", a.set_apart.clone()), ("b", b.set_apart.clone())]),
-            notes: notes("A", a).chain(notes("B", b)).collect(),
+            notes: notes_by_side(&a.caveats(), &b.caveats()),
         }
     }
+}
+
+/// Each note once, after the sides that it holds for.
+fn notes_by_side(a: &[String], b: &[String]) -> Vec<String> {
+    let of_a = a.iter().map(|note| format!("{}: {note}", if b.contains(note) { "A and B" } else { "A" }));
+    of_a.chain(b.iter().filter(|note| !a.contains(note)).map(|note| format!("B: {note}"))).collect()
 }
 
 /// Tells the labels that group runs from those that tell the sides apart, like `pages=4k` against
@@ -188,6 +199,8 @@ impl Compared {
             }
         }
         Ratio::judge_together(counters.iter_mut().map(|counter| &mut counter.ratio).collect());
+        // The second sort is stable, so what never counted ends up last.
+        counters.sort_by_key(|counter| counter.ratio.a == Some(0.0) && counter.ratio.b == Some(0.0));
         counters.sort_by(|x, y| y.ratio.clear_change().total_cmp(&x.ratio.clear_change()));
         let slow_runs = sorted.each_ref().map(|seconds| {
             let limit = median(seconds).unwrap_or(0.0) * (1.0 + Settings::default().slow);

@@ -128,10 +128,11 @@ impl Timing {
         let in_group = |run: usize| seconds[run] / groups[group_of[run]].1;
         let factors =
             Medians::of((0..runs.len()).map(|run| (host_of[run], in_group(run))), RUNS_FOR_A_MEDIAN);
+        let can_tell = runs.len() >= RUNS_FOR_A_MEDIAN;
         let pace = |run: usize| {
             let factor = factors.get(host_of[run]);
             let ratio = in_group(run) / factor.unwrap_or(1.0);
-            let slow = ratio > 1.0 + settings.slow;
+            let slow = can_tell && ratio > 1.0 + settings.slow;
             Pace {
                 run,
                 ratio,

@@ -7,7 +7,7 @@ use hwtally_render::studies::Document;
 use super::{ChoiceArgs, OutputArgs, percentage, read_runs};
 
 #[derive(clap::Args)]
-#[command(after_help = "Without --window, the name with the most windows is taken.")]
+#[command(after_help = "Without --window, the name with the most good runs is taken.")]
 pub struct Args {
     /// Recordings of any hosts; or DGEMM logs, with the recordings from which to cut their calls
     #[arg(required = true, value_name = "REC")]

@@ -23,11 +23,16 @@ impl Document {
             document.figure(caption, chart);
         }
         document.heading("What differs");
-        if environment_changes.is_empty() {
+        if !comparison.environments_compared {
+            document.sentences(vec![
+                "Logs name no host, CPU, kernel or settings, so those are not compared.".into(),
+            ]);
+        } else if environment_changes.is_empty() {
             document.sentences(vec![
                 "Nothing that was recorded: host, CPU, kernel and settings are the same.".into(),
             ]);
-        } else {
+        }
+        if !environment_changes.is_empty() {
             let row = |Change { key, a, b }: &Change| {
                 vec![key.clone(), or_dash(a.clone(), |a| a), or_dash(b.clone(), |b| b)]
             };

@@ -45,13 +45,15 @@ fn tail(ensemble: &Ensemble) -> String {
 
 fn cause(ensemble: &Ensemble) -> String {
     let Some(first) = ensemble.suspects.first() else {
-        let tested = !ensemble.ruled_out.is_empty();
+        let leans = ensemble.undecided.iter().any(|finding| finding.verdict == Verdict::Inconclusive);
+        let tested = leans || !ensemble.ruled_out.is_empty();
         return match (tested, ensemble.undecided.is_empty()) {
             (false, true) => "No counter was measured, so no cause can be named.",
             (false, false) => "Found no cause: the counters cover too few runs to test.",
             _ if ensemble.slow.is_empty() => {
                 "Found nothing: no counter explains the differences in run time."
             }
+            _ if leans => "Found no cause that stands out from chance. More runs may tell, or other events.",
             _ => "Found no cause: none of the recorded counters explains the slow runs. Try other events.",
         }
         .into();
