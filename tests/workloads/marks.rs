@@ -50,6 +50,12 @@ fn under_run_the_windows_go_to_its_daemon() {
 }
 
 #[test]
+fn a_label_that_the_workload_would_overwrite_is_refused() {
+    let refusal = bench("syscall --count 10 --label count=many").exits(2);
+    assert!(refusal.stderr.contains("sets the label count itself"), "{refusal:?}");
+}
+
+#[test]
 fn a_named_daemon_that_is_not_there_is_an_error() {
     let folder = TempDir::new().unwrap();
     let refusal = bench("syscall --socket").arg(folder.path().join("socket")).exits(1);

@@ -28,7 +28,7 @@ impl Dgemm {
     pub fn run(&self, cpus: &Cpus, marker: &mut dyn Marker) -> Result<(), Error> {
         let &Dgemm { n, threads, pages, repeat, .. } = self;
         if n < threads {
-            return Err(Error::Options(format!("{n} rows are too few for {threads} threads")));
+            return Err(Error::Options(format!("-n {n} is too few rows for {threads} threads")));
         }
         let cpus = cpus.take(threads)?;
         // A BLAS sizes its thread pool by the CPUs that it may use when it is loaded.

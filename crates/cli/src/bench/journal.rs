@@ -55,6 +55,11 @@ impl Journal {
         let Journal { session, calls, progress, interrupts, .. } = self;
         drop(progress);
         session.map(Session::finish).transpose()?;
+        // What `start` refused comes back wrapped as an I/O error.
+        let outcome = outcome.map_err(|error| match error {
+            Error::System(error) => error.downcast().unwrap_or_else(Error::System),
+            other => other,
+        });
         match (outcome, interrupts.received()) {
             (Err(Error::System(_)), Some(signal)) => {
                 warn(format_args!("stopped early by {signal}"));
@@ -69,6 +74,10 @@ impl Marker for Journal {
     fn start(&mut self, name: &str, labels: Labels) -> io::Result<u64> {
         if self.interrupts.received().is_some() {
             return Err(io::ErrorKind::Interrupted.into());
+        }
+        if let Some(key) = labels.keys().find(|&key| self.extra_labels.contains_key(key)) {
+            let clash = format!("{name} sets the label {key} itself; give --label another key");
+            return Err(io::Error::other(Error::Options(clash)));
         }
         let all_labels = self.extra_labels.clone().into_iter().chain(labels.clone()).collect();
         self.calls.push(Call { labels, values: Values::new() });
