@@ -105,3 +105,13 @@ fn faults_are_exact_between_marks_inside_the_command() {
     assert_touches(&home.report("inner"), 1);
     assert_touches(&home.report("all"), 3);
 }
+
+#[test]
+fn a_workload_counts_its_own_process() {
+    let home = need!(Home::new());
+    let call = "bench sum --threads 1 --doubles 1000000 --passes 1 --repeat 1 -e page-faults --output sum";
+    let finished = home.hwtally(&call.split(' ').collect::<Vec<_>>()).succeeds();
+    assert!(finished.stdout.contains("GB/s") && finished.stderr.is_empty(), "{finished:?}");
+    let report = home.hwtally(&["report", "sum", "--by", "node", "--json"]).succeeds().json();
+    assert!(exact(&report, "page-faults") > 8_000_000 / 4096, "{report}");
+}

@@ -1,9 +1,11 @@
 //! The workloads that time a call again and again.
 
-use std::{num::NonZero, path::PathBuf, process::ExitCode};
+use std::{env, num::NonZero, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::value_parser;
+use hwtally_daemon::{Plan, SamplingArgs};
+use hwtally_sampler::may_count_system_wide;
 use hwtally_workloads::{Error, Marker, dgemm::Dgemm, pipe::Pipe, sum::Sum, syscall::Syscall};
 
 use super::{
@@ -12,29 +14,38 @@ use super::{
     results::{Results, Subject},
     sweep::Sweep,
 };
-use crate::recording::{Session, warn};
+use crate::recording::{Interrupts, Launcher, Session, warn};
 
 #[derive(clap::Args)]
 struct Timing {
     /// Timed calls after the first, which is set apart
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u32).range(1..=1_000_000))]
     repeat: u32,
+    /// The parent process has acted on the sampling flags
+    #[arg(long, hide = true)]
+    as_child: bool,
     #[command(flatten)]
     common: Common,
 }
 
 impl Timing {
     fn run(
-        &self,
+        mut self,
         subject: Subject,
         cases: usize,
         workload: impl FnOnce(&mut dyn Marker) -> Result<(), Error>,
     ) -> Result<ExitCode> {
-        let daemon = &self.common.daemon;
-        let connect = || match daemon.join()? {
-            None if daemon.sampling.any_given() => Session::private(daemon.sampling.plan()?).map(Some),
-            session => Ok(session),
-        };
+        let daemon = &mut self.common.daemon;
+        if self.as_child {
+            daemon.sampling = SamplingArgs::default();
+        }
+        let joined = daemon.join()?;
+        let is_private = joined.is_none() && daemon.sampling.any_given();
+        let mut plan = is_private.then(|| daemon.sampling.plan()).transpose()?;
+        if let Some(plan) = plan.take_if(|plan| may_count_system_wide(&*plan.machine).is_err()) {
+            return run_as_child(plan);
+        }
+        let connect = || plan.map_or(Ok(joined), |plan| Session::private(plan).map(Some));
         let mut journal = Journal::open(&self.common, cases as u64 * u64::from(self.repeat + 1), connect)?;
         let recorded = journal.session.is_some();
         let outcome = workload(&mut journal);
@@ -45,6 +56,19 @@ impl Timing {
         }
         Ok(closed.status)
     }
+}
+
+/// Without the right to count the node, only a child can be counted, so the same call is made again in one.
+fn run_as_child(mut plan: Plan) -> Result<ExitCode> {
+    let mut command = vec![env::current_exe()?.into_os_string()];
+    command.extend(env::args_os().skip(1).chain(["--as-child".into()]));
+    let interrupts = Interrupts::watch()?;
+    let launcher = Launcher::new(&command, &interrupts)?;
+    plan.settings.child = Some(launcher.thread_id.as_raw());
+    let session = Session::private(plan)?;
+    let exit = launcher.run(Some(session.client.socket()));
+    session.finish()?;
+    Ok(exit?.status().into())
 }
 
 #[derive(clap::Args)]

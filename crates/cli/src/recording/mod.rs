@@ -14,6 +14,7 @@ use hwtally_protocol::{Client, Error, SYSTEM_SOCKET, socket_from_env};
 
 pub use self::{
     interrupts::Interrupts,
+    launcher::Launcher,
     session::{DaemonArgs, Session},
 };
 
