@@ -100,11 +100,12 @@ def pace_runs(rows: DataFrame, by: Sequence[str], slow: float) -> DataFrame:
     """A row for each run, with its time over the usual time of its label group on its host."""
     group = F.to_json(F.array(F.lit(""), *map(label, by)))
     runs = rows.select(*RUN, "seconds", "simulated", group.alias("group")).distinct()
+    can_tell = len(runs.take(RUNS_FOR_A_MEDIAN)) == RUNS_FOR_A_MEDIAN
     runs = median_by(runs, ["group"], "seconds", "usual", 1)
     runs = runs.withColumn("in_group", F.expr("seconds / usual"))
     runs = median_by(runs, ["host"], "in_group", "factor", RUNS_FOR_A_MEDIAN)
     runs = runs.withColumn("ratio", F.expr("in_group / coalesce(factor, 1)"))
-    return runs.withColumn("slow", F.col("ratio") > 1 + slow)
+    return runs.withColumn("slow", (F.col("ratio") > 1 + slow) & F.lit(can_tell))
 
 
 def sum_counts(rows: DataFrame, runs: DataFrame) -> DataFrame:

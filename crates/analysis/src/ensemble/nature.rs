@@ -70,6 +70,7 @@ mod tests {
             (Unit::Core, "INST_RETIRED.KERNEL", Role::Cause, true),
             (Unit::Software, "task-clock", Role::Clock, false),
             (Unit::Os, "vm.page_faults", Role::Cause, true),
+            (Unit::Os, "thp.fault_fallback", Role::Cause, true),
             (Unit::Rapl, "PKG_THROTTLED", Role::Cause, false),
         ] {
             let nature = Nature::of(unit, event);
