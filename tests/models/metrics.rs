@@ -105,6 +105,15 @@ fn every_profile_opens_and_counts_soundly(chip: Chip) {
 on_every_model!(every_profile_opens_and_counts_soundly);
 
 #[test]
+fn evictions_by_an_unpublished_code_are_estimates() {
+    let node = Node::new(small(Chip::SapphireRapids));
+    let settings = profile("default", BackendChoice::Direct);
+    let report = record(&node, &settings, &[(Load::stream(), MINUTE)]).report(By::Node);
+    let row = metric(&report, "sf_eviction_rate");
+    assert!(row.quality == Quality::Estimated && row.value > Some(1e5), "{row:?}");
+}
+
+#[test]
 fn an_unknown_cpu_runs_on_perf_with_the_kernels_names() {
     let node = Node::new(small(Chip::Unknown));
     let report = record(&node, &profile("default", BackendChoice::Auto), &[(Load::stream(), 60 * MINUTE)])

@@ -178,8 +178,8 @@ const fn cha(lists: &'static [&'static [Code]]) -> Codes {
 }
 
 pub const ICE_LAKE_CHA: Codes = cha(&[CHA, TOR, EVICTIONS, &[exactly(0x00, 0x00, SliceCycles)]]);
-/// Intel publishes no eviction event for it.
-pub const SAPPHIRE_CHA: Codes = cha(&[CHA, TOR, &[exactly(0x01, 0x00, SliceCycles)]]);
+/// Intel publishes no eviction event for it; these are the codes of the generations on either side.
+pub const SAPPHIRE_CHA: Codes = cha(&[CHA, TOR, EVICTIONS, &[exactly(0x01, 0x00, SliceCycles)]]);
 pub const GRANITE_CHA: Codes = cha(&[CHA, TOR, EVICTIONS, &[exactly(0x01, 0x00, SliceCycles)]]);
 
 pub const ICE_LAKE_IMC: Codes = Codes::of(&[&[
