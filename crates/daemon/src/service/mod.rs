@@ -110,7 +110,10 @@ impl Service {
         plan.prepare_state_dir(Trust::default())?;
         plan.machine = privilege::confine(plan.machine)?;
         let (machine, state_dir) = (plan.machine.clone(), plan.settings.state_dir.clone());
+        // Each stage of the start runs megabytes of code that sampling never needs.
+        hwtally_hw::resident::release_code();
         let engine = Engine::start(plan, site, policy)?;
+        hwtally_hw::resident::release_code();
         tracing::info!(
             "recording into {}; listening at {}",
             engine.recording.display(),
