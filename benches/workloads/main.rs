@@ -65,7 +65,7 @@ fn seconds_under(interval: Option<&str>) -> f64 {
 }
 
 fn under_sampling() {
-    const ROUNDS: usize = 12;
+    const ROUNDS: usize = 24;
     let intervals = [None, Some("1s"), Some("10ms")];
     let mut seconds = intervals.map(|_| Vec::new());
     // Each round starts with another of the three, so that no drift favours one.

@@ -30,8 +30,10 @@ fn ticks_that_cannot_be_kept_are_counted_and_not_made_up_for() {
     let report = folder.report(before.id);
     let (seconds, reads) = (report.window.seconds.unwrap(), &report.counters[0].figure);
     assert!(seconds >= 0.5 && reads.quality == Quality::Ok);
+    // A unit's own time differs from the window's by where its reads fell in the two sweeps. Counting ticks
+    // would make the rate several times too high.
     assert!(
-        (reads.rate.unwrap() * seconds / reads.value.unwrap() - 1.0).abs() < 1e-6,
+        (reads.rate.unwrap() * seconds / reads.value.unwrap() - 1.0).abs() < 0.25,
         "rates use measured time"
     );
 }

@@ -70,6 +70,8 @@ impl Window {
     pub const FAILED: &str = "failed";
     /// The label of a run or call that statistics leave out: a warm-up, or a first call.
     pub const WARMUP: &str = "warmup";
+    /// The label that numbers a workload's calls within one run.
+    pub const TRIAL: &str = "trial";
     /// The label that lists a job's CPUs, from which reports tell that a socket was shared.
     pub const CPUS: &str = "cpus";
 

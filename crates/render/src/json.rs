@@ -29,6 +29,11 @@ pub fn write(out: impl io::Write, value: &(impl Serialize + ?Sized)) -> io::Resu
     Ok(value.serialize(&mut Serializer::with_formatter(out, Printable))?)
 }
 
+pub fn write_line(mut out: impl io::Write, value: &(impl Serialize + ?Sized)) -> io::Result<()> {
+    write(&mut out, value)?;
+    writeln!(out)
+}
+
 pub(crate) fn to_string(value: &impl Serialize) -> io::Result<String> {
     let mut bytes = Vec::new();
     write(&mut bytes, value)?;

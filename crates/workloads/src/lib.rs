@@ -18,5 +18,5 @@ mod team;
 
 pub use cpus::Cpus;
 pub use error::Error;
-pub use marker::{Marker, TRIAL};
+pub use marker::Marker;
 pub use pages::Pages;

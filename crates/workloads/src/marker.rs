@@ -4,9 +4,6 @@ use std::{fmt::Display, io};
 
 use hwtally_model::{Labels, Values, Window};
 
-/// The label that numbers the calls of one case.
-pub const TRIAL: &str = "trial";
-
 pub trait Marker {
     /// Opens a window and gives its id. An error stops the workload.
     fn start(&mut self, name: &str, labels: Labels) -> io::Result<u64>;
@@ -22,7 +19,11 @@ pub fn labels(pairs: &[(&str, &dyn Display)]) -> Labels {
 pub fn calls(case: Labels, repeat: u32) -> impl Iterator<Item = Labels> {
     (0..=repeat).map(move |trial| {
         let warmup = (trial == 0).then(|| (Window::WARMUP.to_owned(), "true".to_owned()));
-        case.clone().into_iter().chain([(TRIAL.to_owned(), trial.to_string())]).chain(warmup).collect()
+        case.clone()
+            .into_iter()
+            .chain([(Window::TRIAL.to_owned(), trial.to_string())])
+            .chain(warmup)
+            .collect()
     })
 }
 

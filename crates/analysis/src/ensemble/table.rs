@@ -193,7 +193,7 @@ impl Runs {
 
 /// Labels that number or name single runs, and so never make runs unlike.
 pub(crate) fn is_bookkeeping(label: &str) -> bool {
-    ["trial", "repeat", "set", "job"].contains(&label)
+    [hwtally_model::Window::TRIAL, "repeat", "set", "job"].contains(&label)
 }
 
 /// The labels of `run` that are among `keys`.

@@ -11,7 +11,6 @@ use hwtally_analysis::stats::Summary;
 use hwtally_hw::{Host, environment};
 use hwtally_model::{Labels, Values, Window, printable};
 use hwtally_render::terminal::write_table;
-use hwtally_workloads::TRIAL;
 use serde::Serialize;
 
 use super::journal::Call;
@@ -57,7 +56,7 @@ impl Case {
     fn of(calls: &[Call]) -> Option<Case> {
         let (first, later) = calls.split_first()?;
         let mut labels = first.labels.clone();
-        labels.retain(|key, _| key != TRIAL && key != Window::WARMUP);
+        labels.retain(|key, _| key != Window::TRIAL && key != Window::WARMUP);
         let calls: Vec<Values> = later.iter().map(|call| call.values.clone()).collect();
         let summarise = |name: &String| {
             let values: Vec<f64> = calls.iter().filter_map(|values| values.get(name).copied()).collect();
@@ -83,7 +82,7 @@ impl Results {
     pub fn print(&self, json: bool) -> Result<()> {
         let out = &mut io::stdout().lock();
         if json {
-            return Ok(writeln!(out, "{}", serde_json::to_string_pretty(self)?)?);
+            return Ok(hwtally_render::json::write_line(out, self)?);
         }
         let Some(first) = self.cases.first() else { return Ok(()) };
         let (fixed, swept): (Vec<_>, Vec<_>) = (first.labels.iter())

@@ -92,7 +92,7 @@ impl Arguments {
             });
             let (chas, lines): (Vec<_>, Vec<_>) = (chas.collect(), lines.collect());
             let map = json!({"workload": "slices", "simulated": simulated, "chas": chas, "lines": lines});
-            return Ok(writeln!(out, "{map:#}")?);
+            return Ok(hwtally_render::json::write_line(out, &map)?);
         }
         let mapped: usize = chas.values().sum();
         let origin = if simulated { " (simulated)" } else { "" };

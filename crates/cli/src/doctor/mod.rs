@@ -75,7 +75,7 @@ impl Command {
             eprintln!("hwtally: saved {}; it names this host and its kernel command line", path.display());
         }
         match arguments.json {
-            true => writeln!(out, "{}", serde_json::to_string(&diagnosis)?)?,
+            true => hwtally_render::json::write_line(&mut out, &diagnosis)?,
             false => text::write(&mut out, &diagnosis)?,
         }
         Ok(if diagnosis.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

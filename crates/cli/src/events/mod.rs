@@ -61,7 +61,7 @@ impl Command {
 
         let mut out = io::BufWriter::new(io::stdout().lock());
         if arguments.json {
-            writeln!(out, "{}", serde_json::to_string(&listing)?)?;
+            hwtally_render::json::write_line(&mut out, &listing)?;
         } else if listing.is_empty() {
             let why = catalog.event(&pattern).err().map(|error| format!(": {error}")).unwrap_or_default();
             bail!("nothing matches {pattern}{why}");

@@ -45,8 +45,7 @@ pub(crate) fn print<T: serde::Serialize>(
 ) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     if json {
-        hwtally_render::json::write(&mut out, result)?;
-        writeln!(out)?;
+        hwtally_render::json::write_line(&mut out, result)?;
     } else {
         write_text(&mut out, result)?;
     }

@@ -1,10 +1,6 @@
 //! `hwtally mark`.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{io, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use hwtally_protocol::{End, Marked, Request, Start};
@@ -47,7 +43,7 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         let (Command::Start(arguments) | Command::End(arguments)) = &self;
         match self.mark(arguments) {
-            Ok(marked) if arguments.json => writeln!(io::stdout(), "{}", serde_json::to_string(&marked)?)?,
+            Ok(marked) if arguments.json => hwtally_render::json::write_line(io::stdout(), &marked)?,
             Ok(_) => {}
             Err(error) if arguments.best_effort => warn(error),
             Err(error) => return Err(error),

@@ -41,7 +41,7 @@ impl Arguments {
 pub fn print_json(status: Status) -> io::Result<()> {
     let mut line = Vec::new();
     Reply::Status(status.into()).write_line(&mut line);
-    io::stdout().write_all(&line)
+    hwtally_render::json::write_line(io::stdout(), &serde_json::from_slice::<serde_json::Value>(&line)?)
 }
 
 fn rows(status: &Status) -> [(&'static str, String); 9] {

@@ -110,7 +110,7 @@ fn entries(recording: &Recording) -> Result<Vec<Entry>, ReadError> {
             id: window.id,
             source: recording.path().display().to_string(),
             name: std::mem::take(&mut window.name),
-            trial: window.labels.get("trial").and_then(|trial| trial.parse().ok()).unwrap_or(earlier),
+            trial: window.labels.get(Window::TRIAL).and_then(|trial| trial.parse().ok()).unwrap_or(earlier),
             seconds,
             labels: std::mem::take(&mut window.labels),
             values: std::mem::take(&mut window.values),

@@ -11,7 +11,6 @@ use std::{
 use anyhow::{Context, Result};
 use hwtally_analysis::{By, Report, Selector};
 use hwtally_store::Recording;
-use serde::Serialize;
 
 use super::{runner::Runs, summary::Summary};
 
@@ -49,24 +48,23 @@ impl ReportArgs {
         let written = if runs.planned == 1 {
             let report = Report::new(&recording, &Selector::Window(last.to_string()), self.by)?;
             if self.json {
-                write_json(&mut out, &report)
+                hwtally_render::json::write_line(&mut out, &report)
             } else {
                 hwtally_render::terminal::write_report(&mut out, &report)
             }
         } else {
             let summary = Summary::of(&recording, runs)?;
-            if self.json { write_json(&mut out, &summary) } else { summary.write(&mut out) }
+            if self.json {
+                hwtally_render::json::write_line(&mut out, &summary)
+            } else {
+                summary.write(&mut out)
+            }
         };
         match written.and_then(|()| out.flush()) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => written.context("cannot write the report"),
         }
     }
-}
-
-fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, value)?;
-    writeln!(out)
 }
 
 /// An edge can be interpolated only between two samples. After three seconds the report says that it is partial.
