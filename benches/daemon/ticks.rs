@@ -33,13 +33,15 @@ fn perfs() -> f64 {
 }
 
 pub fn cpu_per_sample() {
-    let rounds = [(); 3].map(|()| [ours(), perfs(), bare::sample(INTERVAL, SPAN).cpu_ns_per_sample]);
+    let rounds = [(); 7].map(|()| [ours(), perfs(), bare::sample(INTERVAL, SPAN).cpu_ns_per_sample]);
     let [ours, perf, bare] = [0, 1, 2].map(|at| median(rounds.iter().map(|round| round[at] / 1e3).collect()));
-    let (of_perf, of_bare) = (ours / perf, ours / bare);
+    // The machine's speed drifts, so each ratio is taken within a round.
+    let [of_perf, of_bare] =
+        [1, 2].map(|peer| median(rounds.iter().map(|round| round[0] / round[peer]).collect()));
     let row = Row {
         measure: "CPU per sample, all threads, eight software events at 10 ms",
         result: format!(
-            "{ours:.1} µs; `perf stat` {perf:.1} µs ({of_perf:.2}); bare loop {bare:.1} µs ({of_bare:.2})"
+            "{ours:.1} µs; `perf stat` {perf:.1} µs ({of_perf:.3}); bare loop {bare:.1} µs ({of_bare:.2})"
         ),
         target: "at most 0.13 of `perf stat`, and 1.5 times the loop",
         met: of_perf <= 0.13 && of_bare <= 1.5,

@@ -19,7 +19,7 @@ use nix::sys::{
 
 const SERIES: usize = 1200;
 const HOSTS: usize = 5;
-const REPEATS: usize = 3;
+const ROUNDS: usize = 5;
 
 /// Writes `runs` runs, with the series shared among `events` events. The first explains the slow 1%.
 fn record(folder: &Path, runs: usize, events: usize) -> Vec<std::path::PathBuf> {
@@ -55,18 +55,15 @@ fn children() -> (f64, f64) {
     )
 }
 
-/// The least CPU time in which the program finds the planted runs and their cause.
+/// The CPU time in which the program finds the planted runs and their cause.
 fn analyse(recordings: &[std::path::PathBuf], runs: usize) -> f64 {
-    let once = |_| {
-        let before = children().0;
-        let found = hwtally!("ensemble", "--json").args(recordings).succeeds().json();
-        assert_eq!(
-            (found["slow"].as_array().unwrap().len(), &found["suspects"][0]["event"]),
-            (runs / 100, &"EVENT_0".into())
-        );
-        children().0 - before
-    };
-    (0..REPEATS).map(once).fold(f64::INFINITY, f64::min)
+    let before = children().0;
+    let found = hwtally!("ensemble", "--json").args(recordings).succeeds().json();
+    assert_eq!(
+        (found["slow"].as_array().unwrap().len(), &found["suspects"][0]["event"]),
+        (runs / 100, &"EVENT_0".into())
+    );
+    children().0 - before
 }
 
 fn main() {
@@ -74,7 +71,10 @@ fn main() {
     for (events, shape) in [(25, "25 events on 48 instances"), (SERIES, "each its own event")] {
         let folder = tempfile::tempdir().unwrap();
         let (few, many) = (record(folder.path(), 2_500, events), record(folder.path(), 25_000, events));
-        let (small, large, peak) = (analyse(&few, 2_500), analyse(&many, 25_000), children().1);
+        // The machine's speed drifts, so the two take turns, and the round with the median ratio stands.
+        let mut rounds = [(); ROUNDS].map(|()| (analyse(&few, 2_500), analyse(&many, 25_000)));
+        rounds.sort_by(|a, b| (a.1 / a.0).total_cmp(&(b.1 / b.0)));
+        let ((small, large), peak) = (rounds[ROUNDS / 2], children().1);
         let row = Row {
             measure: &format!("`ensemble` on 25,000 runs of 1,200 series ({shape})"),
             result: format!(

@@ -29,14 +29,17 @@ fn settings(profile: &str, backend: BackendChoice) -> Outcome<Settings> {
     })
 }
 
-/// The least time that one call took, over several batches.
-fn seconds_per_call(calls: u32, mut work: impl FnMut()) -> f64 {
-    let mut batch = |_| {
+/// Nanoseconds a call for each of two jobs, from the round with the median ratio. They take turns, since the
+/// machine's speed drifts.
+fn side_by_side(calls: u32, jobs: &mut [&mut dyn FnMut(); 2]) -> [f64; 2] {
+    let time = |job: &mut &mut dyn FnMut()| {
         let start = Instant::now();
-        (0..calls).for_each(|_| work());
-        start.elapsed()
+        (0..calls).for_each(|_| job());
+        start.elapsed().as_secs_f64() * 1e9 / f64::from(calls)
     };
-    (0..15).map(&mut batch).min().unwrap_or_default().as_secs_f64() / f64::from(calls)
+    let mut rounds = [(); 51].map(|()| jobs.each_mut().map(time));
+    rounds.sort_by(|a, b| (a[0] / a[1]).total_cmp(&(b[0] / b[1])));
+    rounds[rounds.len() / 2]
 }
 
 /// From values read to a sample ready for the writer, on series of the widths and order of the `ppc` profile.
@@ -131,12 +134,11 @@ fn system_calls() -> Outcome<()> {
 }
 
 fn growth() -> Outcome<()> {
-    let per_series = |sockets| -> Outcome<f64> {
-        let spec = Spec { sockets, ..Spec::of(Chip::GraniteRapids) };
-        let mut running = Running::on(spec, &settings("snoop-filter", BackendChoice::Direct)?)?;
-        Ok(seconds_per_call(20, || running.tick()) * 1e9 / running.sample.values.len() as f64)
-    };
-    let (two, eight) = (per_series(2)?, per_series(8)?);
+    let profile = settings("snoop-filter", BackendChoice::Direct)?;
+    let node = |sockets| Running::on(Spec { sockets, ..Spec::of(Chip::GraniteRapids) }, &profile);
+    let (mut small, mut large) = (node(2)?, node(8)?);
+    let [two, eight] = side_by_side(20, &mut [&mut || small.tick(), &mut || large.tick()]);
+    let (two, eight) = (two / small.sample.values.len() as f64, eight / large.sample.values.len() as f64);
     let (measure, target) =
         ("Cost per series on 8 sockets and 1,024 CPUs, the model's own work included", "at most 1.5 times");
     let result = format!("{eight:.0} ns; {two:.0} ns on 2 sockets: {:.2} times", eight / two);
@@ -145,7 +147,7 @@ fn growth() -> Outcome<()> {
 }
 
 fn main() -> Outcome<()> {
-    let (ours, copying) = (seconds_per_call(5000, own_work()) * 1e9, seconds_per_call(5000, copy()) * 1e9);
+    let [ours, copying] = side_by_side(2000, &mut [&mut own_work(), &mut copy()]);
     let measure = "Own work per sample of 1,200 series, from values read to bytes queued";
     let result = format!("{ours:.0} ns; copying them {copying:.0} ns: {:.1} times", ours / copying);
     println!(

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// On the live machine, fast ticks look for hotplug no more often than this.
-const HOTPLUG_LOOK: Duration = Duration::from_millis(100);
+const HOTPLUG_LOOK: Duration = Duration::from_millis(500);
 /// A sweep that takes this much more than three times the usual was held up.
 const HELD_UP: Duration = Duration::from_micros(500);
 const SHORTEST_SUSPEND: Duration = Duration::from_millis(200);
