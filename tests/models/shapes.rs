@@ -81,13 +81,11 @@ fn a_garbage_channel_never_enters_a_total() {
 }
 
 #[test]
-fn a_hidden_channel_is_mentioned() {
+fn a_hidden_channel_makes_the_total_partial() {
     for chip in chips_with_channels().filter(|chip| !chip.is_amd()) {
         let (_, report) = read_bandwidth(Spec { hidden_channels: vec![(1, 2)], ..small(chip) });
-        let is_marked = metric(&report, "dram_read_bandwidth").quality == Quality::Partial;
-        let is_noted =
-            report.notes.iter().any(|note| note.contains("imc") || note.contains("memory channels"));
-        assert!(is_marked || is_noted, "{chip:?}: {:#?}", report.notes);
+        let row = metric(&report, "dram_read_bandwidth");
+        assert_eq!(row.quality, Quality::Partial, "{chip:?}: {row:?}");
     }
 }
 

@@ -40,6 +40,21 @@ impl Found {
             Err(reason) => self.missing.push((place, reason)),
         }
     }
+
+    /// Firmware leaves out hidden and empty channels alike, so a socket that shows fewer may be missing traffic.
+    fn expect_alike(&mut self, unit: Unit, sockets: &BTreeSet<u32>) {
+        let shown =
+            |socket| self.sites.iter().filter(|site| site.place.socket == Some(socket)).count() as u32;
+        let most = sockets.iter().map(|&socket| shown(socket)).max().unwrap_or(0);
+        for &socket in sockets {
+            let shown = shown(socket);
+            let reason = format!(
+                "socket {socket} shows {shown} memory channels and another {most}; the rest are empty, or hidden by the firmware"
+            );
+            let absent = |index| (Place { unit, socket: Some(socket), index: Some(index) }, reason.clone());
+            self.missing.extend((shown..most).map(absent));
+        }
+    }
 }
 
 pub struct Discovery {
@@ -80,14 +95,7 @@ impl Discovery {
             }
         }
         if unit == Unit::Imc && found.missing.is_empty() {
-            let channels =
-                |socket| found.sites.iter().filter(|site| site.place.socket == Some(socket)).count();
-            let counts: Vec<usize> = self.node.topology.sockets().into_iter().map(channels).collect();
-            if counts.iter().any(|&count| count != counts[0]) {
-                self.notes.insert(format!(
-                    "the sockets show {counts:?} memory channels; any that the firmware hides are in no total"
-                ));
-            }
+            found.expect_alike(unit, &self.node.topology.sockets());
         }
         match found.missing.first() {
             _ if !found.sites.is_empty() => Ok(found),
