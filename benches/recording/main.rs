@@ -65,9 +65,9 @@ fn cost(command: &mut Command) -> f64 {
     spent() - before
 }
 
-/// The median cost of each of two commands, run in turn.
-fn side_by_side(mut commands: [Command; 2]) -> [f64; 2] {
-    let rounds: Vec<[f64; 2]> = (0..15).map(|_| commands.each_mut().map(cost)).collect();
+/// The median cost of each of two commands. They take turns, since the machine's speed drifts.
+fn side_by_side(rounds: usize, mut commands: [Command; 2]) -> [f64; 2] {
+    let rounds: Vec<[f64; 2]> = (0..rounds).map(|_| commands.each_mut().map(cost)).collect();
     [0, 1].map(|side| {
         let mut costs: Vec<f64> = rounds.iter().map(|round| round[side]).collect();
         costs.sort_by(f64::total_cmp);
@@ -83,14 +83,13 @@ fn print_ratio(measure: &str, [ours, theirs]: [f64; 2], most: f64, ran_on: &str)
 }
 
 fn long_recordings(folder: &Path) {
-    let (hour, days) = (folder.join("hour"), folder.join("days"));
+    let [hour, day, ten_days] = ["hour", "day", "ten-days"].map(|name| folder.join(name));
     Node::new().record(&hour, HOUR);
-    let mut node = Node::new();
-    node.record(&days, DAY);
+    Node::new().record(&day, DAY);
 
     let minute =
         |path: &Path, from: u64| hwtally!("report", path, "--samples", format!("{from}..{}", from + 60));
-    let minutes = side_by_side([minute(&days, DAY / 2), minute(&hour, HOUR / 2)]);
+    let minutes = side_by_side(15, [minute(&day, DAY / 2), minute(&hour, HOUR / 2)]);
     print_ratio(
         "One-minute report on a day of 1,200 series at 1 Hz, beside an hour",
         minutes,
@@ -98,20 +97,20 @@ fn long_recordings(folder: &Path) {
         "simulated",
     );
 
-    let one_day = (0..3).map(|_| cost(&mut hwtally!("report", &days))).sum::<f64>() / 3.0;
+    cost(&mut hwtally!("report", &day));
     // A row for every series and interval takes minutes; the memory is the same once a row group is full.
     let by = if Row::only() { "socket" } else { "instance" };
     for format in ["csv", "parquet"] {
-        cost(&mut hwtally!("export", &days, "--format", format, "--by", by));
+        cost(&mut hwtally!("export", &day, "--format", format, "--by", by));
     }
     let peak = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as f64 / 1024.0;
     let measure = &format!("Peak memory of that day's full report, and its CSV and Parquet exports by {by}");
     let result = format!("{peak:.0} MiB");
     println!("{}", Row { measure, result, target: "under 200 MiB", met: peak < 200.0, ran_on: "simulated" });
 
-    node.record(&days, 9 * DAY);
-    let ten_days = cost(&mut hwtally!("report", &days));
-    print_ratio("Full report on ten days, beside one", [ten_days, one_day], 12.0, "simulated");
+    Node::new().record(&ten_days, 10 * DAY);
+    let costs = side_by_side(5, [hwtally!("report", &ten_days), hwtally!("report", &day)]);
+    print_ratio("Full report on ten days, beside one", costs, 12.0, "simulated");
 }
 
 fn real_recording(folder: &Path) {
@@ -129,7 +128,7 @@ fn real_recording(folder: &Path) {
     // Compiling the text is the least that Lua must do; running it would need tables to fill.
     let mut load = Command::new(lua);
     load.args(["-e", "assert(loadfile(os.getenv('TEXT')))"]).env("TEXT", &text);
-    let costs = side_by_side([hwtally!("report", &imported, "--samples", "19..51"), load]);
+    let costs = side_by_side(15, [hwtally!("report", &imported, "--samples", "19..51"), load]);
     print_ratio(
         "Report on its samples 19 to 51, beside Lua 5.1 only loading the text",
         costs,
