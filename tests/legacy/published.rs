@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, fs};
 
-use hwtally_testkit::{Run, need, tier};
+use hwtally_testkit::{Run, hwtally, need, tier};
 use serde_json::Value;
 
 use crate::{Scratch, assert_mentions, original, rows};
@@ -135,4 +135,14 @@ fn sockets_come_only_from_the_user() {
     .unwrap();
     scratch.import().args(["--topology", "cpus"]).succeeds();
     assert_eq!(places(&scratch, "core"), [[Some(0); 24], [Some(1); 24]].as_flattened());
+}
+
+#[test]
+fn the_readme_quotes_its_report_truly() {
+    let scratch = Scratch::new(need!(original()));
+    scratch.import().args(["--socket-cpus", "0-23,48-71", "--socket-cpus", "24-47,72-95"]).succeeds();
+    let report = hwtally!("report", &scratch.recording, "--samples", "19..51").succeeds().stdout;
+    let readme = fs::read_to_string(tier::checkout().join("README.md")).unwrap();
+    let (quoted, _) = readme.split_once("```text\n").unwrap().1.split_once("```").unwrap();
+    assert_mentions(&report, &quoted.lines().collect::<Vec<_>>());
 }
