@@ -58,6 +58,7 @@ fn a_bad_line_is_named() {
         ("TSC_ratio = 21\n", "", &["TSC_ratio must be set"]),
         ("0.000061035", "0", &["RAPL_PKG_ENERGY_UNIT"]),
         ("TSC_ratio", &"x".repeat(5000), &["results:1", "longer than"]),
+        ("\n", "\r", &["results:1", "carriage return"]),
         (&text, "", &["no whole sample"]),
     ] {
         assert_mentions(&read(text.replace(old, new).as_bytes()).err().unwrap(), parts);

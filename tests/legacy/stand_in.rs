@@ -131,8 +131,10 @@ fn a_line_that_is_wrong_or_unsafe_is_named() {
         (3, "0 0 3 0 0x400304 READS", "out of range"),
         (4, "0 0 0x420004 RESET", "bits 0x20000"),
     ] {
-        write_inputs(folder.path(), FILES[file], &format!("\n{line}\n"));
-        assert_mentions(&outcome().unwrap_err().to_string(), &[&format!("{}:2", FILES[file]), cause]);
+        for end in ["\n", "\r\n", "\r"] {
+            write_inputs(folder.path(), FILES[file], &format!("# a comment{end}{line}{end}"));
+            assert_mentions(&outcome().unwrap_err().to_string(), &[&format!("{}:2", FILES[file]), cause]);
+        }
     }
 }
 

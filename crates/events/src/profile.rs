@@ -117,12 +117,14 @@ fn no_such_profile(name: &str) -> String {
     format!("there is no profile {name}; the built-in ones are {names}{hint}")
 }
 
-/// The text of a file of at most `limit` bytes, without a byte-order mark.
+/// The text of a file of at most `limit` bytes, without a byte-order mark and with plain line ends.
 pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
     let mut text = String::new();
     let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_string(&mut text));
     match read {
-        Ok(length) if length as u64 <= limit => Ok(text.trim_start_matches('\u{FEFF}').to_owned()),
+        Ok(length) if length as u64 <= limit => {
+            Ok(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n"))
+        }
         Ok(_) => Err(Error(format!("{} is larger than the limit of {limit} bytes", path.display()))),
         Err(cause) => Err(Error(format!("cannot read {}: {cause}", path.display()))),
     }

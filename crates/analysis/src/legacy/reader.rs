@@ -64,6 +64,11 @@ impl Text {
                 }
                 _ => at_line(&error.to_string()),
             })?;
+            if line.trim().contains('\r') {
+                return Err(at_line(
+                    r"lines end in a bare carriage return; pipe the text through tr '\r' '\n'",
+                ));
+            }
             if let Some(node) = line.strip_prefix(SIMULATED) {
                 text.simulated = Some(node.trim().into());
             }
