@@ -103,6 +103,9 @@ impl<'a> Encoder<'a> {
                 _ => recipe.need,
             };
         }
+        if recipe.need == Need::Share {
+            recipe.column.series.caveat.get_or_insert_with(|| "top-down shares come in 255ths".to_owned());
+        }
         Ok(recipe)
     }
 

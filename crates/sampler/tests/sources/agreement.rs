@@ -58,7 +58,7 @@ fn on_every_model_under_every_profile() {
                 .collect();
             assert!(unmatched.is_empty() && !direct.is_empty(), "{chip:?} {profile}: {unmatched:?}");
             for (key, value) in direct {
-                // The direct back end gets top-down shares in steps of 1/255.
+                // Top-down shares come in steps of 1/255, which the scripted kernel does not imitate.
                 let slack = if key.1.starts_with("PERF_METRICS") { 0.25 * value } else { 0.0 };
                 assert!(
                     (perf[&key] - value).abs() <= slack,

@@ -132,6 +132,9 @@ fn top_down_shares_get_a_slots_leader_whether_or_not_it_is_wanted() {
         rig.read_after(1, &sim);
         rig.assert_exact();
         assert_eq!(rig.each("PERF_METRICS.FRONTEND_BOUND"), sim.delivered(Quantity::FrontendSlots));
+        for series in &rig.series {
+            assert_eq!(series.caveat.is_some(), series.event.starts_with("PERF_METRICS"), "{series:?}");
+        }
     }
 }
 
