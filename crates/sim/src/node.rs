@@ -296,7 +296,12 @@ impl Machine for Node {
     }
 
     fn tsc(&self) -> io::Result<u64> {
-        Ok(self.state.now().board.meter.tsc)
+        let board = &mut self.state.now().board;
+        let tsc = board.meter.tsc;
+        if !board.spec.lag.is_zero() {
+            board.meter.advance(board.spec.lag.as_secs_f64());
+        }
+        Ok(tsc)
     }
 
     fn perf(&self) -> Option<&dyn Perf> {

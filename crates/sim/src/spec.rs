@@ -1,5 +1,7 @@
 //! What to build.
 
+use std::time::Duration;
+
 /// A processor. `Unknown` is a small Sapphire Rapids under a model number that no table knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Chip {
@@ -159,6 +161,8 @@ pub struct Spec {
     pub table_fault: Option<TableFault>,
     /// Time and the TSC are the host's. Otherwise they move only by [`crate::Node::advance`].
     pub host_time: bool,
+    /// The time that passes after each reading of the TSC, as if the work that follows were slow.
+    pub lag: Duration,
 }
 
 const LARGE: &str = "eight-sockets";
@@ -189,6 +193,7 @@ impl Spec {
             msr_safe: None,
             table_fault: None,
             host_time: false,
+            lag: Duration::ZERO,
         }
     }
 
