@@ -228,3 +228,20 @@ fn wrong_input_is_named_with_the_fix() {
     assert!(complaint(&["/no/such/recording"], 1).contains("/no/such/recording"));
     assert!(hwtally!("ensemble", &recording).succeeds().stdout.contains("Too few runs"));
 }
+
+#[test]
+fn calls_within_a_warm_up_are_warm_ups_and_those_within_a_failed_run_are_noted() {
+    let folder = tempdir().unwrap();
+    let mut node = faulting_node(&folder.path().join("rec"));
+    for labels in [&[(Window::WARMUP, "1")][..], &[], &[(Window::FAILED, "130")]] {
+        let run = node.start("job", labels);
+        for labels in [&[(Window::WARMUP, "first call")][..], &[], &[]] {
+            node.window("call", labels, 1.0, [5.0, 5.0]);
+        }
+        node.mark(run, MarkKind::End, &[]);
+    }
+    let found = hwtally!("ensemble", "--json", "--window", "call", node.close()).succeeds().json();
+    assert_eq!(found["runs"], 4);
+    assert_eq!(each(&found["set_apart"], "id"), [2, 3, 4, 6, 10]);
+    assert!(found["notes"].to_string().contains("later failed"), "{found}");
+}

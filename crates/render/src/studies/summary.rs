@@ -73,7 +73,7 @@ fn evidence(finding: &Finding) -> String {
     match finding.slow.zip(finding.normal) {
         Some((slow, normal)) => {
             format!(
-                "{} in slow runs against {} in the others (r = {r:.2})",
+                "{} in slow runs, weighted by the time that each lost, against {} in the others (r = {r:.2})",
                 quantity(slow, units),
                 quantity(normal, units)
             )

@@ -134,7 +134,10 @@ fn cut(log: &Log, spells: &[Spell], paths: &[PathBuf]) -> Result<Vec<(Option<Pla
             origin,
         };
         // The first call pays for setting up the library.
-        Ok((spell.map(|spell| spell.place), Entry { run, apart: (call.trial == 0).then_some(Apart::Warmup) }))
+        Ok((
+            spell.map(|spell| spell.place),
+            Entry { run, apart: (call.trial == 0).then_some(Apart::Warmup), within_failed_run: false },
+        ))
     };
     log.calls.iter().map(entry).collect()
 }

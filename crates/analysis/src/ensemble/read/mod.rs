@@ -3,6 +3,7 @@
 mod columns;
 mod cut;
 mod logs;
+mod nesting;
 mod source;
 
 use std::{
@@ -17,6 +18,7 @@ use super::table::{Apart, Origin, Run, Runs, SetApart};
 use crate::{WindowRows, damage_note, each_window};
 use columns::Columns;
 pub(super) use columns::{counter_of, in_socket};
+use nesting::Enclosures;
 use source::Source;
 
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +65,8 @@ impl Choice {
         for path in paths {
             let Source::Recordings(recordings) = Source::open(path)? else { return Ok(None) };
             for recording in &recordings {
-                for Entry { run, apart } in entries(recording)?.into_iter().filter(|it| self.admits(&it.run))
+                for Entry { run, apart, .. } in
+                    entries(recording)?.into_iter().filter(|it| self.admits(&it.run))
                 {
                     *good_runs.entry(run.name).or_default() += usize::from(apart.is_none());
                 }
@@ -92,15 +95,19 @@ fn some_of<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
 struct Entry {
     run: Run,
     apart: Option<Apart>,
+    within_failed_run: bool,
 }
 
 fn entries(recording: &Recording) -> Result<Vec<Entry>, ReadError> {
     let (mut rows, mut seen) = (WindowRows::new(recording), HashMap::<String, u64>::new());
+    let windows = recording.windows()?;
+    let [warmups, failures] = [Window::WARMUP, Window::FAILED].map(|it| Enclosures::labelled(it, &windows));
     let entry = |mut window: Window| {
+        let within_failed_run = failures.hold(&window);
         let seconds = rows.row(&window)?.seconds.unwrap_or(0.0);
         let reasons = [
             (window.labels.contains_key(Window::FAILED), Apart::Failed),
-            (window.labels.contains_key(Window::WARMUP), Apart::Warmup),
+            (window.labels.contains_key(Window::WARMUP) || warmups.hold(&window), Apart::Warmup),
             (window.state != WindowState::Closed, Apart::Unfinished),
             (!seconds.is_normal(), Apart::Untimed),
         ];
@@ -116,9 +123,10 @@ fn entries(recording: &Recording) -> Result<Vec<Entry>, ReadError> {
             values: std::mem::take(&mut window.values),
             origin: Some(Origin { recording: recording.path().into(), window }),
         };
-        Ok(Entry { run, apart: reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason)) })
+        let apart = reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason));
+        Ok(Entry { run, apart, within_failed_run })
     };
-    recording.windows()?.into_iter().map(entry).collect()
+    windows.into_iter().map(entry).collect()
 }
 
 struct Reader<'a> {
@@ -170,7 +178,7 @@ impl Reader<'_> {
     /// The chosen runs that count. The other chosen ones are set apart.
     fn admit(&mut self, entries: Vec<Entry>) -> Vec<Run> {
         let mut runs = Vec::new();
-        for Entry { run, apart } in entries {
+        for Entry { run, apart, within_failed_run } in entries {
             self.names.insert(run.name.clone());
             if !self.choice.admits(&run) {
                 continue;
@@ -181,6 +189,9 @@ impl Reader<'_> {
             } else if let Some(reason) = apart {
                 self.table.set_apart.push(SetApart { reason, host: run.host, id: run.id, name: run.name });
             } else {
+                if within_failed_run {
+                    self.table.note("Some windows lie within runs that later failed; they count.".into());
+                }
                 runs.push(run);
             }
         }
