@@ -54,11 +54,12 @@ fn a_bad_config_leaves_the_old_one_running() {
     for (config, cause) in [
         (format!("{QUIET}intervall = '1s'"), "line 6"),
         (QUIET.replace(".RD", ".READS"), "UNC_M_CAS_COUNT.READS"),
-        (QUIET.replace("skylake-sp", "zen4"), "only at a restart"),
+        (QUIET.replace("skylake-sp", "zen4"), "simulate can change only at a restart"),
         (QUIET.replace("UNC_M_CAS_COUNT.RD", &too_many), "fit"),
     ] {
         let said = reload(&folder, &daemon, &config);
         assert!(said.contains("stays in force") && said.contains(cause), "{said}");
+        assert!(folder.status().reload_error.unwrap().contains(cause));
         let mut client = folder.client();
         let id = client.start(Start::named("after")).unwrap().id;
         client.end(End::of(id)).unwrap();
@@ -67,4 +68,6 @@ fn a_bad_config_leaves_the_old_one_running() {
     }
     folder.client().end(End::of(job)).unwrap();
     assert_eq!(folder.report(job).counters[0].figure.quality, Quality::Ok, "and it cost no gap");
+    reload(&folder, &daemon, QUIET);
+    assert_eq!(folder.status().reload_error, None);
 }

@@ -95,6 +95,8 @@ pub struct Status {
     pub recording: PathBuf,
     /// Why it cannot write at present.
     pub disk_error: Option<String>,
+    /// Why the latest reload was refused.
+    pub reload_error: Option<String>,
     pub host: String,
     /// The name of the simulated node, if it samples one.
     pub simulated: Option<String>,

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use hwtally_model::printable;
+use hwtally_model::{printable, printable_lines};
 use hwtally_protocol::{Reply, Status};
 
 use super::Socket;
@@ -31,6 +31,9 @@ impl Arguments {
         } else {
             for (name, value) in rows(&status) {
                 writeln!(io::stdout(), "{name:<14}{}", printable(&value))?;
+            }
+            if let Some(error) = &status.reload_error {
+                writeln!(io::stdout(), "\nThe last reload was refused: {}", printable_lines(error))?;
             }
         }
         Ok(ExitCode::SUCCESS)

@@ -227,9 +227,10 @@ impl Sampling {
         (header.run, header.interval_ns) = (self.run, nanoseconds(self.plan.interval));
         self.tsc_hz = header.tsc_hz;
         let series = header.series.len();
+        let measured = header.series.iter().filter(|series| series.unavailable.is_none()).count();
         let mut status = locked(&self.shared.description);
         (status.host, status.simulated) = (header.host.clone(), header.simulated.clone());
-        (status.profile, status.series) = (header.profile.clone(), series as u64);
+        (status.profile, status.series) = (header.profile.clone(), measured as u64);
         (status.interval_ns, status.cpu) = (header.interval_ns, self.plan.cpu);
         self.shared.queue.begin(header);
         series

@@ -40,11 +40,14 @@ use crate::{
     paths::Trust,
 };
 
+const SEE_ALSO: &str = "It records into /var/lib/hwtally unless --output or the config names another place. \
+    See hwtally(1): `hwtally status` shows its state, and `hwtally doctor` what it can count.";
+
 /// Records every hardware counter of this node, until SIGTERM or SIGINT.
 ///
 /// It reads /etc/hwtally/hwtally.toml if that exists, and again on SIGHUP. It stays in the foreground.
 #[derive(Parser)]
-#[command(name = "hwtallyd", version, max_term_width = 100)]
+#[command(name = "hwtallyd", version, max_term_width = 100, after_long_help = SEE_ALSO)]
 struct Arguments {
     /// Listen here [default: /run/hwtally/hwtally.sock; for an ordinary user or a model, hwtally.sock
     /// in the output directory]
@@ -151,21 +154,19 @@ impl Service {
         if let Ok(now) = NotifyState::monotonic_usec_now() {
             notify(&[NotifyState::Reloading, now]);
         }
-        match self.try_reload() {
-            Ok(()) => tracing::info!("reloaded the config"),
-            Err(error) => {
-                tracing::error!("the old config stays in force: {}", printable_lines(&format!("{error:#}")))
-            }
+        let error = self.try_reload().err().map(|error| format!("{error:#}"));
+        locked(&self.engine.shared.description).reload_error.clone_from(&error);
+        match error {
+            None => tracing::info!("reloaded the config"),
+            Some(error) => tracing::error!("the old config stays in force: {}", printable_lines(&error)),
         }
         notify(&[NotifyState::Ready]);
     }
 
     fn try_reload(&self) -> Result<()> {
         let setup = Setup::read(&self.arguments, Some(self.machine.clone()))?;
-        ensure!(
-            setup.fixed == self.fixed,
-            "socket, output, group, state_dir, sysroot and simulate change only at a restart"
-        );
+        let changed = self.fixed.changed_in(&setup.fixed);
+        ensure!(changed.is_empty(), "{} can change only at a restart", changed.join(" and "));
         setup.check_events()?;
         let Setup { mut plan, storage, policy, .. } = setup;
         plan.settings.state_dir.clone_from(&self.state_dir);

@@ -30,7 +30,6 @@ pub struct Setup {
 }
 
 /// What a reload cannot change.
-#[derive(PartialEq)]
 pub struct Fixed {
     pub socket: PathBuf,
     pub output: PathBuf,
@@ -38,6 +37,22 @@ pub struct Fixed {
     state_dir: Option<PathBuf>,
     sysroot: Option<PathBuf>,
     simulate: Option<String>,
+}
+
+impl Fixed {
+    /// The config keys in which `other` differs.
+    pub fn changed_in(&self, other: &Fixed) -> Vec<&'static str> {
+        let Fixed { socket, output, group, state_dir, sysroot, simulate } = other;
+        let keys = [
+            ("output", *output != self.output),
+            ("socket", *socket != self.socket),
+            ("group", *group != self.group),
+            ("state_dir", *state_dir != self.state_dir),
+            ("sysroot", *sysroot != self.sysroot),
+            ("simulate", *simulate != self.simulate),
+        ];
+        keys.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect()
+    }
 }
 
 impl Setup {
