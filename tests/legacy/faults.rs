@@ -107,3 +107,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn samples_that_are_all_damaged_get_no_invented_time() {
+    let scratch = Scratch::imported(&small(4));
+    let file = scratch.recording.join("c591-803.00000000.hwt");
+    let intact = std::fs::read(&file).unwrap();
+    let mut refusals = 0;
+    for at in (0..intact.len()).step_by(16) {
+        let mut bytes = intact.clone();
+        bytes[at] ^= 0xFF;
+        std::fs::write(&file, bytes).unwrap();
+        let report = hwtally_testkit::hwtally!("report", &scratch.recording).finish();
+        assert!(report.code == Some(1) || report.stdout.contains("3.000 s"), "{at}: {report:?}");
+        refusals += usize::from(report.stderr.contains("none of samples 0..3"));
+    }
+    assert!(refusals > 0);
+}

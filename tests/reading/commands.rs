@@ -136,3 +136,17 @@ fn a_closed_pipe_is_a_quiet_success() {
         assert_eq!(finished.stderr, "", "{arguments}");
     }
 }
+
+#[test]
+fn a_name_that_fits_several_windows_says_so() {
+    let mut script = Script::of([on_cpu("E", 0)]);
+    for name in ["twice", "once", "twice"] {
+        let id = script.start(name, None, &[]);
+        script.step(&[1]);
+        script.end(id, None);
+    }
+    for (window, notes) in [("twice", 1), ("once", 0), ("3", 0)] {
+        let report = hwtally!("report", script.path(), "--json", "--window", window).succeeds().json();
+        assert_eq!(notes_with(&report, "the latest of 2 windows"), notes, "{window}");
+    }
+}

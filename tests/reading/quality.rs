@@ -144,8 +144,10 @@ fn lost_samples_are_a_gap() {
     let mut counter = |from, to| script.report(Selector::Samples(from, to), By::Node)["counters"][0].clone();
     assert_counter(&counter(3, 6), Some(2), "partial", "samples were lost");
     assert_counter(&counter(0, 3), Some(1), "partial", "samples were lost");
-    assert_counter(&counter(2, 4), None, "invalid", "samples were lost");
     assert_counter(&counter(5, 6), Some(2), "ok", "");
+    // Not even its time is known.
+    let within = Report::new(&script.recording(), &Selector::Samples(2, 4), By::Node);
+    assert!(within.unwrap_err().to_string().contains("none of samples 2..4"));
 }
 
 #[test]
@@ -308,4 +310,15 @@ fn a_metric_that_was_asked_for_does_not_vanish_with_its_input() {
     let mut script = Script::new(hwtally_model::Header { metrics, ..header(vec![on_cpu("EVT", 0)]) });
     script.step_with(SECOND, &[0], &[(0, Flag::ROTATED_OUT)]);
     assert_eq!(notes_with(&script.whole(), "No value: twice: EVT: "), 1);
+}
+
+#[test]
+fn a_total_over_two_hosts_says_so() {
+    let mut script = one_counter();
+    script.step(&[100]);
+    script.header.host = "node-2".into();
+    script.restart();
+    script.step(&[20]);
+    assert_counter(&script.whole()["counters"][0], Some(120), "partial", "several hosts");
+    assert_counter(&script.report(Selector::Samples(2, 3), By::Node)["counters"][0], Some(20), "ok", "");
 }

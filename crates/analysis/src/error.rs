@@ -14,6 +14,10 @@ pub enum Error {
     NoSamples(String),
     #[error("no sample in {0} is readable; `hwtally verify` lists the damage")]
     AllDamaged(String),
+    #[error(
+        "none of samples {from}..{to} is readable; they were never written, or `hwtally verify` lists them as damaged"
+    )]
+    Unreadable { from: u64, to: u64 },
     #[error("samples {from}..{to} are not in the recording, which has {first}..{last}")]
     NoSuchSamples { from: u64, to: u64, first: u64, last: u64 },
     #[error("no samples lie in that range of the TSC; the latest run has {first} to {last}")]

@@ -25,7 +25,7 @@ pub struct MetricRow {
     pub reason: Option<String>,
     /// The reason lies in the formula, not in a counter.
     #[serde(skip)]
-    pub(crate) is_own_reason: bool,
+    pub is_own_reason: bool,
 }
 
 type Place = (Option<u32>, Option<u32>);

@@ -9,7 +9,7 @@ use hwtally_model::{Labels, Values, Window, WindowState, tsc_text};
 use hwtally_store::Recording;
 use serde::Serialize;
 
-use crate::{Result, Selection, Totals};
+use crate::{Error, Result, Selection, Totals};
 
 /// RFC 3339, in UTC, to the microsecond.
 pub fn timestamp(wall_ns: i64) -> String {
@@ -106,8 +106,10 @@ impl<'a> WindowRows<'a> {
         let (start_tsc, wall_ns, end_tsc) = match totals.extent {
             Some((first, last)) => (first.tsc, first.wall_ns, last.tsc),
             None => {
-                let mut samples = self.recording.samples(start.sequence..);
-                samples.advance()?.map_or((0, 0, 0), |(_, only)| (only.tsc, only.wall_ns, only.tsc))
+                let (from, to) = selection.samples().into_inner();
+                let mut samples = self.recording.samples(from..=to);
+                let (_, only) = samples.advance()?.ok_or(Error::Unreadable { from, to })?;
+                (only.tsc, only.wall_ns, only.tsc)
             }
         };
         Ok(WindowRow {

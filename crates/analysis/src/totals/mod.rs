@@ -43,6 +43,7 @@ impl Part {
 struct Troubles {
     lost: bool,
     restarted: bool,
+    several_hosts: bool,
     clipped: bool,
     unfinished: bool,
     interpolated: bool,
@@ -152,6 +153,7 @@ impl Totals {
         if Arc::ptr_eq(&self.header, &later.header) {
             self.tallies.iter_mut().zip(&later.tallies).for_each(|(tally, other)| tally.merge(other));
         } else if later.has_counts {
+            self.troubles.several_hosts |= self.has_counts && self.header.host != later.header.host;
             self.merge_other_series(later);
         }
         self.seconds += later.seconds;
@@ -160,6 +162,7 @@ impl Totals {
         let (these, those) = (&mut self.troubles, later.troubles);
         these.lost |= those.lost;
         these.restarted |= those.restarted;
+        these.several_hosts |= those.several_hosts;
         these.interpolated |= those.interpolated;
         these.unchecked |= those.unchecked;
     }

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use hwtally_model::{Backend, CpuList, Flag, Quality, Series, Unit};
 
-use super::{Totals, Troubles, tally::Tally};
+use super::{
+    Totals, Troubles,
+    tally::{Flags, Tally},
+};
 
 /// With fewer steps than this in a stretch, one more or less changes a total by over 6%.
 const FEWEST_STEPS: f64 = 16.0;
@@ -54,12 +57,14 @@ pub struct Objection {
 
 impl Totals {
     fn stretch_causes(&self) -> impl Iterator<Item = Cause> {
-        let Troubles { lost, restarted, clipped, unfinished, interpolated, .. } = self.troubles;
+        let Troubles { lost, restarted, several_hosts, clipped, unfinished, interpolated, .. } =
+            self.troubles;
         let is_empty = !(self.has_counts || lost || restarted || clipped || unfinished);
         let causes = [
             (is_empty, Quality::Partial, "it starts and ends at one sample"),
             (lost, Quality::Partial, "samples were lost"),
             (restarted, Quality::Partial, "recording stopped and started again"),
+            (several_hosts, Quality::Partial, "it adds the counts of several hosts; pick a window"),
             (clipped, Quality::Partial, "it reaches beyond the samples of the recording"),
             (unfinished, Quality::Partial, "the window is unfinished"),
             (interpolated, Quality::Estimated, "an edge lies between two samples, and is interpolated"),
@@ -85,7 +90,11 @@ impl Totals {
             (tally.has_value && series.caveat.is_some(), Cause::Caveat),
             (self.is_coarse(position), Cause::Coarse),
         ];
-        tally.flags.iter().map(Cause::Flag).chain(causes.into_iter().filter(|it| it.0).map(|it| it.1))
+        // A pause takes nothing from a series that is never measured.
+        let flags = tally.flags.iter().filter(|&flag| {
+            flag != Flag::PAUSED || series.unavailable.is_none() || tally.flags == Flags::only(flag)
+        });
+        flags.map(Cause::Flag).chain(causes.into_iter().filter(|it| it.0).map(|it| it.1))
     }
 
     /// The series that a sum depends on: a CPU that was offline throughout spoils nothing.

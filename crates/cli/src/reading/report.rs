@@ -3,7 +3,7 @@
 use std::{fs::File, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
-use hwtally_analysis::{By, Report, Selection, Totals, timeline::Timeline};
+use hwtally_analysis::{By, Report, Selection, Selector, Totals, timeline::Timeline};
 use hwtally_render::{html, terminal};
 use hwtally_store::Recording;
 
@@ -35,7 +35,15 @@ impl Args {
             move |at: u64| bar(at.saturating_sub(first), last.saturating_sub(first))
         };
         let totals = Totals::with_progress(&recording, &selection, advance("reading"))?;
-        let report = Report::of_totals(&recording, &selection, &totals, self.by)?;
+        let mut report = Report::of_totals(&recording, &selection, &totals, self.by)?;
+        if let Selector::Window(name) = &selector
+            && report.window.name.as_ref() == Some(name)
+            && let alike @ 2.. = recording.windows()?.iter().filter(|window| window.name == *name).count()
+        {
+            report.notes.push(format!(
+                "This is the latest of {alike} windows of that name. An id picks another, and `hwtally ensemble` takes all."
+            ));
+        }
         if let Some(path) = &self.html {
             let timeline = Timeline::of(&recording, &selection, &report.header, advance("drawing"))?;
             let written = File::create(path).and_then(|file| html::write_report(file, &report, &timeline));

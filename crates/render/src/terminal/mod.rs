@@ -9,7 +9,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use hwtally_analysis::WindowRow;
 use hwtally_model::printable;
 pub use number::{grouped, quantity};
-pub use report::write_report;
+pub use report::{write_notes, write_report};
 
 /// Writes `rows` in columns, of which `is_text` are aligned left and the others right.
 pub fn write_table(

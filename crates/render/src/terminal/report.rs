@@ -45,7 +45,7 @@ fn counter_cell(CounterRow { group, figure, .. }: &CounterRow) -> String {
 /// A counter's rate, or a gauge's range.
 fn trend_cell(CounterRow { group, figure, .. }: &CounterRow) -> String {
     let units = &*group.units;
-    match (figure.rate.filter(|&rate| rate != 0.0), figure.min.zip(figure.max)) {
+    let text = match (figure.rate.filter(|&rate| rate != 0.0), figure.min.zip(figure.max)) {
         (Some(rate), _) => match units {
             "" => quantity(rate, "1/s"),
             "J" => quantity(rate, "W"),
@@ -53,8 +53,9 @@ fn trend_cell(CounterRow { group, figure, .. }: &CounterRow) -> String {
             _ => quantity(rate, &format!("{units}/s")),
         },
         (None, Some((min, max))) if min < max => format!("{} to {}", min.floor(), max.ceil()),
-        _ => String::new(),
-    }
+        _ => return String::new(),
+    };
+    marked(Some(text), figure.quality)
 }
 
 pub fn write_report(out: &mut dyn Write, report: &Report) -> io::Result<()> {
@@ -71,7 +72,7 @@ pub fn write_report(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     if matches!(report.by, By::Core | By::Instance) {
         write_details(out, report, &report.counters, report.by)?;
     }
-    write_notes(out, report)
+    write_notes(out, &report.notes)
 }
 
 fn write_heading(
@@ -129,7 +130,7 @@ fn write_counters(out: &mut dyn Write, report: &Report, columns: &[Option<u32>])
         .iter()
         .map(|row| ((row.group.unit, &row.group.event, row.group.socket), row))
         .collect();
-    let mut rows = vec![[titles("Counters", columns), vec!["rate".into()]].concat()];
+    let mut rows = vec![[titles("Counters", columns), vec!["rate ".into()]].concat()];
     let mut unit = None;
     let is_shown = |row: &&CounterRow| row.group.socket.is_none() && row.figure.quality != Quality::Invalid;
     for node in report.summary.iter().filter(is_shown) {
@@ -230,11 +231,11 @@ fn write_page(out: &mut dyn Write, index_title: &str, columns: &[Column]) -> io:
     write_table(out, rows, |_| false)
 }
 
-fn write_notes(out: &mut dyn Write, report: &Report) -> io::Result<()> {
-    if !report.notes.is_empty() {
+pub fn write_notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {
+    if !notes.is_empty() {
         writeln!(out, "\nNotes")?;
     }
-    for note in &report.notes {
+    for note in notes {
         let mark = [("Estimated:", '~'), ("Partial:", '*')].into_iter().find(|it| note.starts_with(it.0));
         let mut line = format!("  {}", mark.map_or('-', |it| it.1));
         for word in printable(note).split(' ') {
