@@ -24,8 +24,12 @@ for page in range(pages):
     memory[page * 4096] = 1
 ";
 
-fn touching(mut run: Command, pages: u64) -> serde_json::Value {
-    run.args(["-e", "page-faults", "--json", "--by", "node", "--"]);
+fn touching(run: Command, pages: u64) -> serde_json::Value {
+    touching_through(run, &[], pages)
+}
+
+fn touching_through(mut run: Command, wrapper: &[&str], pages: u64) -> serde_json::Value {
+    run.args(["-e", "page-faults", "--json", "--by", "node", "--"]).args(wrapper);
     report(&run.args(["/usr/bin/python3", "-I", "-c", TOUCH_PAGES, &pages.to_string()]).succeeds())
 }
 
@@ -71,4 +75,10 @@ fn an_ordinary_user_counts_just_the_pages_of_each_run() {
         let touched = faults[extreme].as_f64().unwrap() - overhead;
         assert!((touched - PAGES as f64).abs() < 100.0, "{faults} beside {overhead}");
     }
+
+    // The subshell leaves an orphan. `kill -0` fails only once it has been reaped.
+    let orphaning = r#"orphan=$("$@" & echo $!); while kill -0 $orphan 2> /dev/null; do sleep 0.05; done"#;
+    let faults = &touching_through(run(&[]), &["sh", "-c", orphaning, "sh"], PAGES)["counters"][0];
+    let touched = faults["count"].as_f64().unwrap() - overhead;
+    assert!((PAGES as f64..1.2 * PAGES as f64).contains(&touched), "{faults} beside {overhead}");
 }

@@ -72,3 +72,25 @@ fn one_set_per_run_counts_every_event_exactly() {
         assert!(counter["quality"] == "ok" && counter["runs"].as_u64() >= Some(2), "{counter}");
     }
 }
+
+#[test]
+fn a_recording_is_added_to_openly_and_never_with_another_kind_of_counts() {
+    let scratch = tempfile::tempdir().unwrap();
+    let run = |output: &str, node: &[&str]| {
+        let mut run = hwtally!("run", "-e", "page-faults", "--output", scratch.path().join(output));
+        run.args(node).arg("true");
+        run
+    };
+    let (skylake, zen) = (["--simulate", "skylake-sp"], ["--simulate", "zen4"]);
+    for (output, first, other) in [("a", &skylake[..], &[][..]), ("b", &[], &skylake), ("c", &skylake, &zen)]
+    {
+        assert!(!run(output, first).succeeds().stderr.contains("Added to"));
+        let refusal = run(output, other).exits(1).stderr;
+        assert!(
+            refusal.contains("simulated skylake-sp") && refusal.contains("another --output"),
+            "{refusal}"
+        );
+        assert!(run(output, first).succeeds().stderr.contains("Added to"));
+        assert_eq!(windows(scratch.path().join(output)).len(), 2);
+    }
+}

@@ -12,7 +12,7 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use hwtally_model::CpuList;
 use hwtally_protocol::Status;
 use hwtally_sampler::Sampler;
@@ -95,11 +95,24 @@ impl Site {
     }
 
     /// Reads only the newest file, so that a restart costs the same however long the recording is.
-    fn continuation(&self) -> Continuation {
+    fn continuation(&self, plan: &Plan) -> Result<Continuation> {
         let newest = self.output.segments().max_by_key(|(path, file)| (file.modified().ok(), path.clone()));
         let earlier = newest.and_then(|(path, _)| Recording::open(path).ok());
+        let simulated = plan.machine.origin().simulated();
+        if let Some(held) = earlier.as_ref().map(|it| &it.header().simulated) {
+            let kind = |node: &Option<String>| {
+                node.as_ref().map_or("measured counts".into(), |node| format!("counts of a simulated {node}"))
+            };
+            ensure!(
+                *held == simulated,
+                "{} holds {}, which must not be mixed with {}; give another --output",
+                self.output.path.display(),
+                kind(held),
+                kind(&simulated)
+            );
+        }
         let last_tsc = earlier.and_then(|it| Some((it.header().boot_id.clone(), it.span()?.last_tsc)));
-        Continuation { next_sequence: self.writer.next_sequence(), last_tsc }
+        Ok(Continuation { next_sequence: self.writer.next_sequence(), last_tsc })
     }
 }
 
@@ -109,6 +122,8 @@ pub struct Engine {
     pub sampler: Remote,
     pub recording: PathBuf,
     pub event_sets: usize,
+    /// How many windows the recording had at the start.
+    pub earlier_windows: u64,
     socket: SocketClaim,
     ended: Arc<EventFd>,
     server: Option<(watch::Sender<()>, JoinHandle<Result<()>>)>,
@@ -121,7 +136,7 @@ impl Engine {
     pub fn start(mut plan: Plan, mut site: Site, policy: Policy) -> Result<Engine> {
         plan.choose_cpu()?;
         let cpus = plan.host_cpus()?;
-        let from = site.continuation();
+        let from = site.continuation(&plan)?;
         let ended = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?);
         let sampler = Sampler::open(plan.machine.clone(), &plan.settings)?;
         site.output.discard = false;
@@ -140,6 +155,7 @@ impl Engine {
             sampler: remote.clone(),
             recording: output.path.clone(),
             event_sets: sampler.set_count(),
+            earlier_windows: writer.next_window_id().saturating_sub(1),
             socket,
             ended,
             server: None,

@@ -60,6 +60,11 @@ impl PrivateDaemon {
         &self.engine.recording
     }
 
+    /// How many windows the recording had before this daemon.
+    pub fn earlier_windows(&self) -> u64 {
+        self.engine.earlier_windows
+    }
+
     /// Into how many sets the events were split to fit the counters.
     pub fn event_sets(&self) -> usize {
         self.engine.event_sets

@@ -14,6 +14,11 @@ pub enum Origin {
 }
 
 impl Origin {
+    /// The name of the simulated node, if it is one.
+    pub fn simulated(self) -> Option<String> {
+        if let Origin::Simulated(name) = self { Some(name) } else { None }
+    }
+
     /// Under a sysroot the TSC is one more MSR to read.
     pub fn has_free_clock(&self) -> bool {
         !matches!(self, Origin::Sysroot(_))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hwtally_events::{Event, fit};
-use hwtally_hw::{Machine, Origin, environment, identity, topology};
+use hwtally_hw::{Machine, environment, identity, topology};
 use hwtally_model::{Backend, Flag, Header, Series, Unit};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
@@ -88,7 +88,7 @@ fn describe(assignment: &Assignment, settings: &Settings) -> Header {
     Header {
         host: environment::host_name(machine),
         boot_id: environment::boot_id(machine),
-        simulated: if let Origin::Simulated(name) = machine.origin() { Some(name) } else { None },
+        simulated: machine.origin().simulated(),
         cpu: assignment.cpu.clone(),
         environment: environment::describe(machine),
         topology: assignment.node.topology.clone(),

@@ -19,6 +19,7 @@ use nix::{
     errno::Errno,
     spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawnp},
     sys::{
+        prctl,
         signal::{SigSet, Signal},
         wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid},
     },
@@ -28,6 +29,8 @@ use nix::{
 use super::{Interrupts, interrupts::Watcher, warn};
 
 const THROUGH_SHELL: [&CStr; 4] = [c"/bin/sh", c"-c", c"exec \"$@\"", c"sh"];
+/// Learns of a child's end without reaping it.
+const ENDED: WaitPidFlag = WaitPidFlag::WEXITED.union(WaitPidFlag::WNOWAIT);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -75,6 +78,14 @@ impl Launcher {
         Ok(Launcher { thread_id: thread_id.recv()?, orders, exits })
     }
 
+    /// Takes in the descendants that lose their parent, so that the kernel's process accounts include them.
+    /// Children that a shell left to this process could not be told from those, and so prevent it.
+    pub fn adopt_orphans() {
+        if waitid(Id::All, ENDED | WaitPidFlag::WNOHANG) == Err(Errno::ECHILD) {
+            let _ = prctl::set_child_subreaper(true);
+        }
+    }
+
     /// Runs the command to its end, with `socket` in its environment.
     pub fn run(&self, socket: Option<&Path>) -> Result<Exit> {
         self.orders.send(socket.map(std::path::absolute).transpose()?)?;
@@ -111,15 +122,24 @@ fn run(words: &[CString], socket: Option<&Path>, watcher: &Watcher) -> Result<Ex
     };
     drop(state);
 
+    let adopts = prctl::get_child_subreaper() == Ok(true);
+    while adopts && reap_orphan(child, ENDED) {}
     // The child is reaped only when no signal can be sent to its id any more.
-    let exit = match waitid(Id::Pid(child), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) {
+    let exit = match waitid(Id::Pid(child), ENDED) {
         Ok(WaitStatus::Signaled(_, signal, _)) => Some(Exit::Killed(signal)),
         Ok(WaitStatus::Exited(_, status)) => Some(Exit::Status(status as u8)),
         _ => real_time_signal(child).map(|signal| Exit::Status(128 | signal)),
     };
     watcher.state().child = None;
     let _ = waitpid(child, None);
+    while adopts && reap_orphan(child, ENDED | WaitPidFlag::WNOHANG) {}
     exit.context("cannot learn how the command ended")
+}
+
+/// Reaps the next child to end, unless that is the `command`.
+fn reap_orphan(command: Pid, flags: WaitPidFlag) -> bool {
+    let ended = waitid(Id::All, flags).ok().and_then(|status| status.pid());
+    ended.is_some_and(|pid| pid != command && waitpid(pid, None).is_ok())
 }
 
 /// `WaitStatus` has no name for these, but a zombie's status is also the 52nd field of its `stat`.

@@ -1,10 +1,13 @@
 //! Finds a daemon to mark windows in, or starts a private one.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use hwtally_daemon::{Plan, PrivateDaemon, Recorded, SamplingArgs};
-use hwtally_protocol::{Client, DEFAULT_TIMEOUT, SYSTEM_SOCKET};
+use hwtally_protocol::{Client, DEFAULT_TIMEOUT, Error, SYSTEM_SOCKET};
 
 use super::{Socket, warn};
 
@@ -42,6 +45,24 @@ impl DaemonArgs {
         let mut plan = self.sampling.plan()?;
         adjust(&mut plan);
         Session::private(plan)
+    }
+
+    /// What the user may not expect of a private daemon.
+    pub fn surprises(&self, daemon: &PrivateDaemon) -> Vec<String> {
+        let mut notes = Vec::new();
+        if !self.sampling.any_given()
+            && let Err(error) = Client::connect(SYSTEM_SOCKET, DEFAULT_TIMEOUT)
+            && matches!(&error, Error::Unreachable { cause, .. } if cause.kind() == ErrorKind::PermissionDenied)
+        {
+            notes.push(format!("Counted without the system's daemon: {error}."));
+        }
+        if daemon.earlier_windows() > 0 {
+            let (path, first) = (daemon.recording().display(), daemon.earlier_windows() + 1);
+            notes.push(format!(
+                "Added to {path}, from window {first} on. `ensemble` and `compare` pool all windows of one name."
+            ));
+        }
+        notes
     }
 }
 

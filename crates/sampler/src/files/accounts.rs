@@ -9,6 +9,7 @@ use hwtally_events::{Encoding, Event};
 use hwtally_hw::{Machine, Origin, perf::SOFTWARE};
 use hwtally_model::{Backend, Flag};
 use nix::sys::{
+    prctl,
     resource::{UsageWho, getrusage},
     time::TimeValLike,
 };
@@ -113,6 +114,15 @@ impl Accounts {
     /// The children that have not been waited for.
     fn running(&self) -> io::Result<Vec<u64>> {
         let (machine, child) = (&self.machine, self.child);
+        if prctl::get_child_subreaper() == Ok(true) {
+            // Orphans go to any thread.
+            let children = |thread| machine.text(&format!("proc/self/task/{thread}/children")).ok();
+            let lists: Vec<String> =
+                machine.list("proc/self/task")?.into_iter().filter_map(children).collect();
+            if !lists.is_empty() {
+                return Ok(lists.iter().flat_map(|list| numbers(list)).collect());
+            }
+        }
         if machine.read(&format!("proc/self/task/{child}/comm")).is_ok() {
             return Ok(numbers(&machine.text(&format!("proc/self/task/{child}/children"))?).collect());
         }

@@ -58,6 +58,7 @@ impl Arguments {
             )
             .into());
         }
+        let notes = session.private.as_ref().map(|daemon| self.daemon.surprises(daemon)).unwrap_or_default();
         let runs =
             Runner { arguments: &self, session: &mut session, launcher: &launcher, interrupts: &interrupts }
                 .run_all(&start);
@@ -65,7 +66,7 @@ impl Arguments {
         drop(interrupts);
 
         let reported =
-            finished.and_then(|finished| self.report.write(destination, &finished.recording, &runs));
+            finished.and_then(|finished| self.report.write(destination, &finished.recording, &runs, notes));
         let troubles: Vec<_> = runs.trouble.iter().chain(reported.as_ref().err()).collect();
         troubles.iter().for_each(warn);
         // The command's own failure matters more to the caller than ours.
@@ -87,6 +88,7 @@ impl Arguments {
         }
         if may_count_system_wide(&*plan.machine).is_err() {
             plan.settings.child = Some(launcher.as_raw());
+            Launcher::adopt_orphans();
         }
     }
 }

@@ -38,7 +38,13 @@ impl ReportArgs {
         })
     }
 
-    pub fn write(&self, destination: Box<dyn Write>, recording: &Path, runs: &Runs) -> Result<()> {
+    pub fn write(
+        &self,
+        destination: Box<dyn Write>,
+        recording: &Path,
+        runs: &Runs,
+        notes: Vec<String>,
+    ) -> Result<()> {
         let Some(last) = runs.windows.last() else { return Ok(()) };
         let mut recording = Recording::open(recording)?;
         if let Some(tsc) = runs.interpolated_end {
@@ -46,14 +52,16 @@ impl ReportArgs {
         }
         let mut out = BufWriter::new(destination);
         let written = if runs.planned == 1 {
-            let report = Report::new(&recording, &Selector::Window(last.to_string()), self.by)?;
+            let mut report = Report::new(&recording, &Selector::Window(last.to_string()), self.by)?;
+            report.notes.extend(notes);
             if self.json {
                 hwtally_render::json::write_line(&mut out, &report)
             } else {
                 hwtally_render::terminal::write_report(&mut out, &report)
             }
         } else {
-            let summary = Summary::of(&recording, runs)?;
+            let mut summary = Summary::of(&recording, runs)?;
+            summary.notes.extend(notes);
             if self.json {
                 hwtally_render::json::write_line(&mut out, &summary)
             } else {

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use hwtally_analysis::{By, Metrics, Totals, each_window, groups, stats};
 use hwtally_model::{Header, Kind, Quality, Unit, Window, printable};
-use hwtally_render::terminal::{grouped, quantity};
+use hwtally_render::terminal::{grouped, quantity, write_notes};
 use hwtally_store::Recording;
 use serde::Serialize;
 
@@ -27,7 +27,7 @@ pub struct Summary {
     seconds: Row,
     metrics: Vec<Row>,
     counters: Vec<Row>,
-    notes: Vec<String>,
+    pub notes: Vec<String>,
 }
 
 /// One figure of the whole node, over the runs.
@@ -48,6 +48,9 @@ struct Row {
     values: Vec<f64>,
     #[serde(skip)]
     why_missing: Option<String>,
+    /// A metric whose reason is that of its counters.
+    #[serde(skip)]
+    repeats_a_reason: bool,
 }
 
 impl Row {
@@ -132,11 +135,9 @@ impl Summary {
     fn add(&mut self, totals: &Totals, metrics: &Metrics) {
         self.seconds.add(Some(totals.seconds()), Quality::Ok, None);
         for metric in metrics.evaluate(totals) {
-            Row::among(&mut self.metrics, &metric.name, None, &metric.units).add(
-                metric.value,
-                metric.quality,
-                metric.reason,
-            );
+            let row = Row::among(&mut self.metrics, &metric.name, None, &metric.units);
+            row.repeats_a_reason |= metric.reason.is_some() && !metric.is_own_reason;
+            row.add(metric.value, metric.quality, metric.reason);
         }
         for group in groups(totals.header(), By::Node).iter().filter(|group| group.kind != Kind::Bits) {
             let figure = totals.figure(&group.members);
@@ -162,20 +163,16 @@ impl Summary {
             writeln!(out, "  {name:first$}{}", figures.trim_end())?;
         }
 
-        let mut doubtful: Vec<&Row> = rows().filter(|row| row.reason.is_some()).collect();
+        let says_more = |row: &&Row| !row.repeats_a_reason || row.quality == Quality::Partial;
+        let mut doubtful: Vec<&Row> = rows().filter(|row| row.reason.is_some()).filter(says_more).collect();
         doubtful.sort_by_key(|row| (row.quality, &row.reason));
         let explanations =
             doubtful.chunk_by(|a, b| (a.quality, &a.reason) == (b.quality, &b.reason)).map(|alike| {
                 let names: Vec<&str> = alike.iter().map(|row| row.name.as_str()).collect();
-                let verdict = ["", "~ Estimated", "* Partial", "- Not measured"][alike[0].quality as usize];
+                let verdict = ["", "Estimated", "Partial", "Not measured"][alike[0].quality as usize];
                 format!("{verdict}: {}: {}", names.join(", "), alike[0].reason.as_deref().unwrap_or_default())
             });
-        let notes: Vec<String> =
-            self.notes.iter().map(|note| format!("- {note}")).chain(explanations).collect();
-        if !notes.is_empty() {
-            writeln!(out, "\nNotes")?;
-        }
-        notes.iter().try_for_each(|note| writeln!(out, "  {}", printable(note)))
+        write_notes(out, &Vec::from_iter(self.notes.iter().cloned().chain(explanations)))
     }
 
     fn write_heading(&self, out: &mut dyn Write) -> io::Result<()> {
