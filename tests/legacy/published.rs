@@ -118,7 +118,10 @@ fn sockets_come_only_from_the_user() {
     assert_eq!(places(&Scratch::imported(first_samples), "socket"), [None]);
 
     let scratch = Scratch::new(first_samples);
-    assert_mentions(&scratch.import().args(["--socket-cpus", "0-47"]).exits(1).stderr, &["lacks its CPU 48"]);
+    assert_mentions(
+        &scratch.import().args(["--socket-cpus", "0-47"]).exits(1).stderr,
+        &["CPU 48 is in no socket"],
+    );
     assert_mentions(
         &scratch.import().args(["--socket-cpus=0-48", "--socket-cpus=48-95"]).exits(2).stderr,
         &["48 twice"],

@@ -52,7 +52,7 @@ fn what_cannot_work_is_refused_with_its_cause() {
         ("--blas libm.so.6", 1, "undefined symbol: dgemm_"),
         ("--blas /no/such.so", 1, "No such file"),
         ("-n 18446744073709551615", 1, "choose a smaller size"),
-        ("-n 0", 2, "zero"),
+        ("-n 0", 2, "from 1 up"),
         ("--threads 9000 -n 9000", 2, "choose from 1 to"),
         ("--cpus 8000", 2, "choose from"),
         ("--pages 16k", 2, "4k, thp, 2m or 1g"),

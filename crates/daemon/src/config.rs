@@ -156,8 +156,16 @@ impl FromStr for Size {
     }
 }
 
+/// A bare number is passed on as text, so that the parser's own advice is given.
+fn as_text<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
+    Ok(match toml::Value::deserialize(value)? {
+        toml::Value::String(text) => text,
+        other => other.to_string(),
+    })
+}
+
 fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(text: D) -> Result<T, D::Error> {
-    String::deserialize(text)?.parse().map_err(D::Error::custom)
+    as_text(text)?.parse().map_err(D::Error::custom)
 }
 
 fn some_parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(text: D) -> Result<Option<T>, D::Error> {
@@ -167,7 +175,7 @@ fn some_parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(text: D) -> 
 fn unless_unlimited<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
     text: D,
 ) -> Result<Option<T>, D::Error> {
-    let text = String::deserialize(text)?;
+    let text = as_text(text)?;
     (!text.eq_ignore_ascii_case("unlimited")).then(|| text.parse()).transpose().map_err(D::Error::custom)
 }
 
@@ -187,6 +195,7 @@ mod tests {
             ("intervall = '1s'", "unknown field `intervall`"),
             ("interval = '0s'", "between 10us"),
             ("interval = '5'", "like 250ms"),
+            ("interval = 5", "like 250ms"),
             ("recording.keep_size = '10'", "at least 64"),
             ("limits.conections = 1", "unknown field `conections`"),
             ("exclude_cpus = '3-1'", "0-3,8"),

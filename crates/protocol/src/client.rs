@@ -35,7 +35,7 @@ fn fix_for(cause: &io::Error) -> &'static str {
         ErrorKind::NotFound | ErrorKind::ConnectionRefused => {
             "; start hwtallyd, or name its socket with --socket or HWTALLY_SOCKET"
         }
-        ErrorKind::PermissionDenied => "; ask to join the group that owns the socket",
+        ErrorKind::PermissionDenied => "; ask to join the group that owns the socket (usually `hwtally`)",
         _ => "",
     }
 }

@@ -9,7 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot {action} {}: {cause}", path.display())]
+    #[error("cannot {action} {}: {cause}{}", path.display(), fix_for(action, cause))]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
     #[error("another hwtally is recording into {}; stop it, or give another --output", .0.display())]
     Locked(PathBuf),
@@ -25,6 +25,16 @@ pub enum Error {
     Mixed { path: PathBuf, files: String },
     #[error("cannot record {0}")]
     Refused(&'static str),
+}
+
+fn fix_for(action: &str, cause: &io::Error) -> &'static str {
+    match (action, cause.kind()) {
+        ("open" | "list" | "read", io::ErrorKind::PermissionDenied) => {
+            "; ask to join the group that owns it (usually `hwtally`)"
+        }
+        (_, io::ErrorKind::PermissionDenied) => "; give another --output",
+        _ => "",
+    }
 }
 
 /// Names the file and the action in an I/O error.

@@ -118,7 +118,7 @@ fn track(column: Column, settings: &[Setting], placement: &Placement) -> Result<
     }
     if let Some(cpu) = series.index.filter(|_| series.unit.is_per_cpu() && !placement.sockets.is_empty()) {
         let socket =
-            placement.sockets.get(&cpu).ok_or_else(|| format!("the topology lacks its CPU {cpu}"))?;
+            placement.sockets.get(&cpu).ok_or_else(|| format!("its CPU {cpu} is in no socket; give --socket-cpus once for each socket, or a whole --topology"))?;
         series.socket = Some(*socket);
     }
     Ok(Some(Track { max_rate: table.max_rate / series.scale, series, values, missing }))

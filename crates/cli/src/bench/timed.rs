@@ -1,6 +1,6 @@
 //! The workloads that time a call again and again.
 
-use std::{env, num::NonZero, path::PathBuf, process::ExitCode};
+use std::{env, num::NonZero, path::PathBuf, process::ExitCode, str::FromStr};
 
 use anyhow::Result;
 use clap::value_parser;
@@ -71,10 +71,14 @@ fn run_as_child(mut plan: Plan) -> Result<ExitCode> {
     Ok(exit?.status().into())
 }
 
+fn at_least_one<T: FromStr>(text: &str) -> Result<T, &'static str> {
+    text.parse().map_err(|_| "give a whole number, from 1 up")
+}
+
 #[derive(clap::Args)]
 pub struct DgemmArgs {
     /// The order of the matrices
-    #[arg(short = 'n', long, value_name = "N", default_value = "2000")]
+    #[arg(short = 'n', long, value_name = "N", default_value = "2000", value_parser = at_least_one::<NonZero<usize>>)]
     order: NonZero<usize>,
     /// How many threads to pin [default: one for each of --cpus]
     #[arg(long, value_name = "N")]
@@ -107,10 +111,10 @@ pub struct SumArgs {
     #[arg(long, value_name = "LIST", default_value = "0")]
     offsets: Sweep,
     /// Doubles for each thread [default: 95% of its L2 cache]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = at_least_one::<NonZero<usize>>)]
     doubles: Option<NonZero<usize>>,
     /// How often each call sums the array
-    #[arg(long, value_name = "N", default_value = "1000")]
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = at_least_one::<NonZero<u32>>)]
     passes: NonZero<u32>,
     #[command(flatten)]
     memory: Memory,
@@ -133,7 +137,7 @@ impl SumArgs {
 #[derive(clap::Args)]
 pub struct SyscallArgs {
     /// Calls of getppid in each window
-    #[arg(long, value_name = "N", default_value = "1000000")]
+    #[arg(long, value_name = "N", default_value = "1000000", value_parser = at_least_one::<NonZero<u64>>)]
     count: NonZero<u64>,
     #[command(flatten)]
     timing: Timing,
@@ -151,7 +155,7 @@ impl SyscallArgs {
 #[derive(clap::Args)]
 pub struct PipeArgs {
     /// Messages in each window
-    #[arg(long, value_name = "N", default_value = "50000")]
+    #[arg(long, value_name = "N", default_value = "50000", value_parser = at_least_one::<NonZero<u64>>)]
     count: NonZero<u64>,
     /// The size of a message
     #[arg(long, value_name = "N", default_value_t = 512, value_parser = value_parser!(u32).range(1..=1 << 24))]

@@ -38,7 +38,7 @@ pub struct Serve {
     #[command(flatten)]
     source: Source,
     /// Anyone who can reach this address can read the counters
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9816")]
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:9816")]
     listen: SocketAddr,
     /// The detail of the totals; metrics are always by socket
     #[arg(long, value_name = "LEVEL", default_value = "socket", ignore_case = true)]
