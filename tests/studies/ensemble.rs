@@ -240,7 +240,11 @@ fn calls_within_a_warm_up_are_warm_ups_and_those_within_a_failed_run_are_noted()
         }
         node.mark(run, MarkKind::End, &[]);
     }
-    let found = hwtally!("ensemble", "--json", "--window", "call", node.close()).succeeds().json();
+    let path = node.close();
+    let totals = hwtally!("export", &path, "--totals", "--window", "call", "--by", "node").succeeds().stdout;
+    let ids = totals.lines().filter(|row| row.contains("warmup")).filter_map(|row| row.split(',').next());
+    assert_eq!(Vec::from_iter(ids), ["2", "3", "4", "6", "10"], "the Spark job goes by these labels");
+    let found = hwtally!("ensemble", "--json", "--window", "call", path).succeeds().json();
     assert_eq!(found["runs"], 4);
     assert_eq!(each(&found["set_apart"], "id"), [2, 3, 4, 6, 10]);
     assert!(found["notes"].to_string().contains("later failed"), "{found}");

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Context;
 use clap::ValueEnum;
-use hwtally_analysis::{By, Selection, Selector};
+use hwtally_analysis::{By, Enclosures, Selection, Selector, inherit_warmups};
 use hwtally_model::{Window, printable};
 use hwtally_render::export::{Export, Out, TableFormat};
 use hwtally_store::Recording;
@@ -148,14 +148,15 @@ impl Args {
 
 /// The windows whose totals are wanted.
 fn windows(recording: &Recording, selector: &Selector, selection: Selection) -> anyhow::Result<Vec<Window>> {
-    let windows = match (selector, &selection.window) {
+    let all = recording.windows()?;
+    let warmups = Enclosures::labelled(Window::WARMUP, &all);
+    let mut windows = match (selector, &selection.window) {
         (Selector::Window(id), Some(window)) if id.parse() == Ok(window.id) => vec![window.clone()],
-        (Selector::Window(name), _) => {
-            recording.windows()?.into_iter().filter(|it| it.name == *name).collect()
-        }
-        (Selector::All, _) => recording.windows()?,
+        (Selector::Window(name), _) => all.into_iter().filter(|it| it.name == *name).collect(),
+        (Selector::All, _) => all,
         _ => selection.windows_within(recording)?,
     };
+    inherit_warmups(&mut windows, &warmups);
     if windows.is_empty() {
         eprintln!(
             "hwtally: there are no windows to total in this part; `hwtally report --json` totals any range"

@@ -3,7 +3,6 @@
 mod columns;
 mod cut;
 mod logs;
-mod nesting;
 mod source;
 
 use std::{
@@ -15,10 +14,9 @@ use hwtally_model::{Header, Window, WindowState};
 use hwtally_store::Recording;
 
 use super::table::{Apart, Origin, Run, Runs, SetApart};
-use crate::{WindowRows, damage_note, each_window};
+use crate::{Enclosures, WindowRows, damage_note, each_window, inherit_warmups};
 use columns::Columns;
 pub(super) use columns::{counter_of, in_socket};
-use nesting::Enclosures;
 use source::Source;
 
 #[derive(Debug, thiserror::Error)]
@@ -100,14 +98,15 @@ struct Entry {
 
 fn entries(recording: &Recording) -> Result<Vec<Entry>, ReadError> {
     let (mut rows, mut seen) = (WindowRows::new(recording), HashMap::<String, u64>::new());
-    let windows = recording.windows()?;
+    let mut windows = recording.windows()?;
     let [warmups, failures] = [Window::WARMUP, Window::FAILED].map(|it| Enclosures::labelled(it, &windows));
+    inherit_warmups(&mut windows, &warmups);
     let entry = |mut window: Window| {
         let within_failed_run = failures.hold(&window);
         let seconds = rows.row(&window)?.seconds.unwrap_or(0.0);
         let reasons = [
             (window.labels.contains_key(Window::FAILED), Apart::Failed),
-            (window.labels.contains_key(Window::WARMUP) || warmups.hold(&window), Apart::Warmup),
+            (window.labels.contains_key(Window::WARMUP), Apart::Warmup),
             (window.state != WindowState::Closed, Apart::Unfinished),
             (!seconds.is_normal(), Apart::Untimed),
         ];

@@ -13,6 +13,13 @@ fn extent(window: &Window) -> Option<(Moment, Moment)> {
     Some((start, end))
 }
 
+/// Labels as a warm-up each of `windows` that lies within one of `warmups`.
+pub fn inherit_warmups(windows: &mut [Window], warmups: &Enclosures) {
+    for window in windows.iter_mut().filter(|window| warmups.hold(window)) {
+        window.labels.entry(Window::WARMUP.into()).or_insert_with(|| "within".into());
+    }
+}
+
 impl Enclosures {
     pub fn labelled(label: &str, windows: &[Window]) -> Self {
         let labelled = windows.iter().filter(|window| window.labels.contains_key(label));
