@@ -205,3 +205,20 @@ fn a_window_of_few_steps_makes_a_stepping_counter_an_estimate() {
         }
     }
 }
+
+#[test]
+fn stamps_that_arrive_after_a_restart_fall_where_they_were_made() {
+    let mut script = Script::of([on_cpu("E", 0)]);
+    let early = script.start("early", None, &[]);
+    (0..4).for_each(|_| script.step(&[100]));
+    script.restart();
+    script.end(early, Some(3 * SECOND / 2));
+    let before = script.start("before", Some(SECOND), &[]);
+    script.end(before, Some(3 * SECOND));
+    let across = script.start("across", Some(3 * SECOND), &[]);
+    script.step(&[7]);
+    script.end(across, None);
+    assert_counter(&script.window("early")["counters"][0], Some(150), "estimated", "interpolated");
+    assert_counter(&script.window("before")["counters"][0], Some(200), "ok", "");
+    assert_counter(&script.window("across")["counters"][0], Some(107), "partial", "started again");
+}

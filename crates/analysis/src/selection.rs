@@ -50,6 +50,7 @@ pub(crate) struct Stretch {
 
 /// Finds edges among the samples.
 pub(crate) struct Locator<'a> {
+    recording: &'a Recording,
     samples: Samples<'a>,
     runs: Vec<Run>,
     span: Span,
@@ -58,7 +59,7 @@ pub(crate) struct Locator<'a> {
 impl<'a> Locator<'a> {
     pub fn new(recording: &'a Recording) -> Result<Self> {
         let span = recording.span().ok_or_else(|| Error::no_samples(recording))?;
-        Ok(Locator { samples: recording.samples(..), runs: recording.runs(), span })
+        Ok(Locator { recording, samples: recording.samples(..), runs: recording.runs(), span })
     }
 
     /// The point of `edge`, and whether it had to be moved there. That of a run with no samples is `otherwise`.
@@ -67,6 +68,9 @@ impl<'a> Locator<'a> {
             // If the sample of a mark was never written, the next run may have taken its number.
             (Some(sequence), Some(run)) if sequence > run.span.last => (Point::at(run.span.last), true),
             (Some(sequence), _) => (Point::at(sequence), false),
+            (None, Some(&run)) if edge.tsc < run.span.first_tsc => {
+                self.tsc(self.run_at(edge.tsc, run)?, edge.tsc)?
+            }
             (None, Some(&run)) => self.tsc(run, edge.tsc)?,
             (None, None) => (Point::at(otherwise), true),
         };
@@ -75,6 +79,22 @@ impl<'a> Locator<'a> {
             _ if point.ceiling() > self.span.last => (Point::at(self.span.last), true),
             _ => (point, moved),
         })
+    }
+
+    /// The run in which `tsc` lies: `latest`, or else an earlier one of its boot, as when a client's stamp
+    /// arrives after a restart.
+    fn run_at(&self, tsc: u64, latest: Run) -> Result<Run> {
+        let boot_of =
+            |run: Run| Ok::<_, Error>(self.recording.header_of(run.id)?.map(|it| it.boot_id.clone()));
+        let mut found = latest;
+        for &run in self.runs.iter().rev().skip_while(|&&run| run != latest).skip(1) {
+            let Span { first_tsc, .. } = found.span;
+            if tsc >= first_tsc || run.span.last_tsc > first_tsc || boot_of(run)? != boot_of(latest)? {
+                break;
+            }
+            found = run;
+        }
+        Ok(found)
     }
 
     /// The stretch of a window, from the points of its edges.
@@ -105,23 +125,15 @@ impl<'a> Locator<'a> {
         Ok(points.into_iter().filter_map(|[start, end]| Some(self.stretch(start?, end))).collect())
     }
 
-    fn between_tscs(&mut self, recording: &Recording, from: Option<u64>, to: Option<u64>) -> Result<Stretch> {
+    fn between_tscs(&mut self, from: Option<u64>, to: Option<u64>) -> Result<Stretch> {
         let overlaps = |run: &&Run| {
             from.is_none_or(|from| from < run.span.last_tsc) && to.is_none_or(|to| to > run.span.first_tsc)
         };
-        let boot_of = |run: &Run| Ok::<_, Error>(recording.header_of(run.id)?.map(|it| it.boot_id.clone()));
-        let mut candidates = self.runs.iter().rev().filter(overlaps);
-        let Some(&last) = candidates.next() else {
+        let Some(&last) = self.runs.iter().rev().find(overlaps) else {
             let span = self.runs.last().map_or(self.span, |run| run.span);
             return Err(Error::NoSuchTsc { first: span.first_tsc, last: span.last_tsc });
         };
-        let (boot, mut first) = (boot_of(&last)?, last);
-        for run in candidates {
-            if run.span.last_tsc > first.span.first_tsc || boot_of(run)? != boot {
-                break;
-            }
-            first = *run;
-        }
+        let first = self.run_at(from.unwrap_or(0), last)?;
         let start = match from {
             Some(from) => self.tsc(first, from)?,
             None => (Point::at(first.span.first), false),
@@ -152,7 +164,7 @@ impl Selection {
                 (None, samples(from, to))
             }
             Selector::Samples(from, to) => return Err(Error::NoSuchSamples { from, to, first, last }),
-            Selector::Tsc { from, to } => (None, locator.between_tscs(recording, from, to)?),
+            Selector::Tsc { from, to } => (None, locator.between_tscs(from, to)?),
             Selector::Window(ref name) => {
                 let window = find_window(recording, name)?;
                 let stretch = locator.of_windows(std::slice::from_ref(&window))?[0];
