@@ -76,9 +76,17 @@ fn an_ordinary_user_counts_just_the_pages_of_each_run() {
         assert!((touched - PAGES as f64).abs() < 100.0, "{faults} beside {overhead}");
     }
 
-    // The subshell leaves an orphan. `kill -0` fails only once it has been reaped.
-    let orphaning = r#"orphan=$("$@" & echo $!); while kill -0 $orphan 2> /dev/null; do sleep 0.05; done"#;
+    // Each subshell leaves an orphan. `kill -0` fails only once that has been reaped.
+    let orphaning = r#"
+        (sh -c 'sleep 0.05; kill -s RTMIN $$' &); sleep 0.2
+        orphan=$("$@" & echo $!)
+        for try in $(seq 100); do kill -0 $orphan 2> /dev/null || exit 0; sleep 0.1; done; exit 1"#;
     let faults = &touching_through(run(&[]), &["sh", "-c", orphaning, "sh"], PAGES)["counters"][0];
     let touched = faults["count"].as_f64().unwrap() - overhead;
     assert!((PAGES as f64..1.2 * PAGES as f64).contains(&touched), "{faults} beside {overhead}");
+
+    for (script, overlaps) in [("sleep 2 > /dev/null 2>&1 &", true), ("true", false)] {
+        let summary = run(&["--repeat", "2", "sh", "-c", script]).succeeds().stderr;
+        assert_eq!(summary.contains("left a process running"), overlaps, "{summary}");
+    }
 }

@@ -14,6 +14,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use hwtally_hw::{Host, children};
 use hwtally_protocol::SOCKET_VARIABLE;
 use nix::{
     errno::Errno,
@@ -81,9 +82,14 @@ impl Launcher {
     /// Takes in the descendants that lose their parent, so that the kernel's process accounts include them.
     /// Children that a shell left to this process could not be told from those, and so prevent it.
     pub fn adopt_orphans() {
-        if waitid(Id::All, ENDED | WaitPidFlag::WNOHANG) == Err(Errno::ECHILD) {
+        if children::list(&Host::live()).is_ok_and(|children| children.is_empty()) {
             let _ = prctl::set_child_subreaper(true);
         }
+    }
+
+    /// Between runs: whether an adopted process still runs.
+    pub fn has_orphans() -> bool {
+        adopts() && reap_orphans(None) > 0
     }
 
     /// Runs the command to its end, with `socket` in its environment.
@@ -122,8 +128,10 @@ fn run(words: &[CString], socket: Option<&Path>, watcher: &Watcher) -> Result<Ex
     };
     drop(state);
 
-    let adopts = prctl::get_child_subreaper() == Ok(true);
-    while adopts && reap_orphan(child, ENDED) {}
+    while adopts() && waitid(Id::Pid(child), ENDED | WaitPidFlag::WNOHANG) == Ok(WaitStatus::StillAlive) {
+        let _ = waitid(Id::All, ENDED);
+        reap_orphans(Some(child));
+    }
     // The child is reaped only when no signal can be sent to its id any more.
     let exit = match waitid(Id::Pid(child), ENDED) {
         Ok(WaitStatus::Signaled(_, signal, _)) => Some(Exit::Killed(signal)),
@@ -132,14 +140,21 @@ fn run(words: &[CString], socket: Option<&Path>, watcher: &Watcher) -> Result<Ex
     };
     watcher.state().child = None;
     let _ = waitpid(child, None);
-    while adopts && reap_orphan(child, ENDED | WaitPidFlag::WNOHANG) {}
+    if adopts() {
+        reap_orphans(None);
+    }
     exit.context("cannot learn how the command ended")
 }
 
-/// Reaps the next child to end, unless that is the `command`.
-fn reap_orphan(command: Pid, flags: WaitPidFlag) -> bool {
-    let ended = waitid(Id::All, flags).ok().and_then(|status| status.pid());
-    ended.is_some_and(|pid| pid != command && waitpid(pid, None).is_ok())
+fn adopts() -> bool {
+    prctl::get_child_subreaper() == Ok(true)
+}
+
+/// Reaps each child that has ended, but for the `command`. Returns how many others run on.
+fn reap_orphans(command: Option<Pid>) -> usize {
+    let children = children::list(&Host::live()).unwrap_or_default().into_iter().map(Pid::from_raw);
+    let runs_on = |&pid: &Pid| waitpid(pid, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive);
+    children.filter(|&pid| Some(pid) != command).filter(runs_on).count()
 }
 
 /// `WaitStatus` has no name for these, but a zombie's status is also the 52nd field of its `stat`.

@@ -6,7 +6,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use hwtally_events::{Encoding, Event};
-use hwtally_hw::{Machine, Origin, perf::SOFTWARE};
+use hwtally_hw::{Machine, Origin, children, perf::SOFTWARE};
 use hwtally_model::{Backend, Flag};
 use nix::sys::{
     prctl,
@@ -116,12 +116,7 @@ impl Accounts {
         let (machine, child) = (&self.machine, self.child);
         if prctl::get_child_subreaper() == Ok(true) {
             // Orphans go to any thread.
-            let children = |thread| machine.text(&format!("proc/self/task/{thread}/children")).ok();
-            let lists: Vec<String> =
-                machine.list("proc/self/task")?.into_iter().filter_map(children).collect();
-            if !lists.is_empty() {
-                return Ok(lists.iter().flat_map(|list| numbers(list)).collect());
-            }
+            return Ok(children::list(&**machine)?.into_iter().map(|pid| pid as u64).collect());
         }
         if machine.read(&format!("proc/self/task/{child}/comm")).is_ok() {
             return Ok(numbers(&machine.text(&format!("proc/self/task/{child}/children"))?).collect());

@@ -58,10 +58,16 @@ impl Arguments {
             )
             .into());
         }
-        let notes = session.private.as_ref().map(|daemon| self.daemon.surprises(daemon)).unwrap_or_default();
+        let mut notes =
+            session.private.as_ref().map(|daemon| self.daemon.surprises(daemon)).unwrap_or_default();
         let runs =
             Runner { arguments: &self, session: &mut session, launcher: &launcher, interrupts: &interrupts }
                 .run_all(&start);
+        if runs.overlapped {
+            notes.push(
+                "A run left a process running, whose work is counted in the runs that followed.".into(),
+            );
+        }
         let finished = session.finish();
         drop(interrupts);
 

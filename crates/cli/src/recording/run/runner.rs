@@ -31,6 +31,8 @@ pub struct Runs {
     pub interpolated_end: Option<u64>,
     /// That of the last run that failed, or of the interruption.
     pub status: u8,
+    /// Some run began while a process of an earlier one still ran.
+    pub overlapped: bool,
     /// What ended the runs early, if it was not the command or a signal.
     pub trouble: Option<anyhow::Error>,
 }
@@ -66,6 +68,7 @@ impl Runner<'_> {
             if let Some(daemon) = self.session.private.as_ref().filter(|_| runs.event_sets > 1) {
                 daemon.select_set(turn.set)?;
             }
+            runs.overlapped |= Launcher::has_orphans();
             let labels = turn.labels.into_iter().chain(start.labels.clone()).collect();
             let id = self.session.client.start(Start { labels, ..start.clone() })?.id;
             let exit = self.launcher.run(Some(self.session.client.socket()))?;

@@ -1,0 +1,16 @@
+//! The children of this process.
+
+use std::io;
+
+use crate::Machine;
+
+/// Those of all its threads, ended ones included. It fails on a kernel that does not list them.
+pub fn list(machine: &dyn Machine) -> io::Result<Vec<i32>> {
+    let of_thread = |thread: &str| machine.text(&format!("proc/self/task/{thread}/children"));
+    let main = std::process::id().to_string();
+    let mut lists = vec![of_thread(&main)?];
+    // Any other thread may have ended meanwhile.
+    let others = machine.list("proc/self/task")?.into_iter().filter(|thread| *thread != main);
+    lists.extend(others.filter_map(|thread| of_thread(&thread).ok()));
+    Ok(lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|pid| pid.parse().ok()).collect())
+}
