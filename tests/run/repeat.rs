@@ -85,6 +85,8 @@ fn a_recording_is_added_to_openly_and_never_with_another_kind_of_counts() {
     for (output, first, other) in [("a", &skylake[..], &[][..]), ("b", &[], &skylake), ("c", &skylake, &zen)]
     {
         assert!(!run(output, first).succeeds().stderr.contains("Added to"));
+        // As a power cut may leave it.
+        std::fs::write(scratch.path().join(output).join("cut.00000001.hwt"), "").unwrap();
         let refusal = run(output, other).exits(1).stderr;
         assert!(
             refusal.contains("simulated skylake-sp") && refusal.contains("another --output"),

@@ -94,10 +94,12 @@ impl Site {
         Ok(Site { socket: early.map_or_else(listen, Ok)?, writer, output, storage })
     }
 
-    /// Reads only the newest file, so that a restart costs the same however long the recording is.
+    /// Reads only the newest readable file, so that a restart costs the same however long the recording is.
     fn continuation(&self, plan: &Plan) -> Result<Continuation> {
-        let newest = self.output.segments().max_by_key(|(path, file)| (file.modified().ok(), path.clone()));
-        let earlier = newest.and_then(|(path, _)| Recording::open(path).ok());
+        let mut files: Vec<_> =
+            self.output.segments().map(|(path, file)| (file.modified().ok(), path)).collect();
+        files.sort();
+        let earlier = files.into_iter().rev().find_map(|(_, path)| Recording::open(path).ok());
         let simulated = plan.machine.origin().simulated();
         if let Some(held) = earlier.as_ref().map(|it| &it.header().simulated) {
             let kind = |node: &Option<String>| {
