@@ -80,7 +80,11 @@ pub struct Recorded {
 
 impl Recorded {
     pub fn report(&self, by: By) -> Report {
-        Report::new(&self.recording, &Selector::All, by).unwrap()
+        self.report_of(Selector::All, by)
+    }
+
+    pub fn report_of(&self, selector: Selector, by: By) -> Report {
+        Report::new(&self.recording, &selector, by).unwrap()
     }
 }
 

@@ -1,13 +1,17 @@
 //! Nodes of other shapes, and with less access.
 
-use hwtally_analysis::By;
-use hwtally_model::Quality;
+use hwtally_analysis::{By, Selector};
+use hwtally_hw::topology;
+use hwtally_model::{CpuList, Quality};
 use hwtally_sampler::{BackendChoice, Settings, survey};
 use hwtally_sim::{Chip, DevMem, Load, Node, Numbering, Quantity, Spec};
 
 use crate::{
     on_every_model,
-    session::{BACK_ENDS, MINUTE, assert_metric, counts, delivered, events, metric, profile, record, small},
+    session::{
+        BACK_ENDS, MINUTE, assert_metric, counts, delivered, events, metric, profile, record, record_while,
+        small,
+    },
     units::witnesses,
 };
 
@@ -98,4 +102,35 @@ fn eight_sockets_and_1024_cpus() {
     let report = recorded.report(By::Node);
     assert_metric(&report, "dram_read_bandwidth", 64.0 * node.total(Quantity::DramReads) as f64 / 60.0);
     assert_metric(&report, "package_energy", node.joules().0);
+}
+
+#[test]
+fn no_node_total_is_ok_without_one_of_the_sockets() {
+    for (chip, backend) in [Chip::SkylakeSp, Chip::SapphireRapids, Chip::Zen4]
+        .into_iter()
+        .flat_map(|chip| BACK_ENDS.map(|backend| (chip, backend)))
+    {
+        for (name, goes_offline) in ["default", "energy"].into_iter().flat_map(|it| [(it, false), (it, true)])
+        {
+            let node = Node::new(small(chip));
+            let second: CpuList = topology::discover(&*node).unwrap().cpus_of(1).map(|cpu| cpu.id).collect();
+            let excluded = if goes_offline { CpuList::default() } else { second.clone() };
+            let loads = [0, 1, 2].map(|_| (Load::stream(), MINUTE));
+            let settings = Settings { excluded, ..profile(name, backend) };
+            let recorded = record_while(&node, &settings, &loads, |load| {
+                second.iter().filter(|_| goes_offline).for_each(|cpu| node.set_online(cpu, load == 2));
+            });
+            let report = recorded.report_of(Selector::Samples(1, 2), By::Socket);
+            let unread = report.counters.iter().filter(|row| row.figure.quality == Quality::Invalid);
+            let unread: Vec<_> = unread.map(|row| &row.group).filter(|it| !it.unit.is_per_cpu()).collect();
+            assert!(unread.iter().any(|group| group.socket == Some(1)), "{chip:?} {backend} {name}");
+            for total in report.summary.iter().filter(|row| row.group.socket.is_none()) {
+                let is_short = unread.iter().any(|group| group.event == total.group.event);
+                assert!(
+                    !is_short || total.figure.quality >= Quality::Partial,
+                    "{chip:?} {backend} {total:?}"
+                );
+            }
+        }
+    }
 }

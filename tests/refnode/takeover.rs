@@ -112,3 +112,25 @@ fn a_cpu_that_goes_offline_costs_only_its_own_counts() {
     Recorded::script(&node, &[], "true");
     node.assert_untouched();
 }
+
+#[test]
+fn a_socket_that_comes_online_late_is_taken_in() {
+    let node = need!(Refnode::start(json!({"smt": false, "offline_cpus": Vec::from_iter(24..48)})));
+    let script = format!(
+        "mark() {{ '{}' mark $1 $2; }}
+        mark start early; node step 1; mark end early
+        for cpu in $(seq 24 47); do node poke online $cpu; done
+        mark start late; node step 1; mark end late",
+        env!("CARGO_BIN_EXE_hwtally")
+    );
+    let recorded = Recorded::script(&node, &["--interval", "1h"], &script);
+    let notes = recorded.report("early", "node")["notes"].to_string();
+    assert!(notes.contains("CPUs 24-47 were offline at the start"), "{notes}");
+    let late = recorded.report("late", "socket");
+    for event in ["PKG_ENERGY", "UNC_M_CAS_COUNT.RD", "UNC_CHA_SF_EVICTION.E_STATE", "INST_RETIRED.ANY"] {
+        let rows = late["counters"].as_array().unwrap().iter().filter(|row| row["event"] == event);
+        let sound = rows.filter(|row| row["quality"] == "ok" && row["count"].as_u64() > Some(0));
+        assert_eq!(Vec::from_iter(sound.map(|row| &row["socket"])), [0, 1], "{event}");
+    }
+    node.assert_untouched();
+}

@@ -10,7 +10,7 @@ const FILES: [(&str, &str); 13] = [
     ("nmi_watchdog", "proc/sys/kernel/nmi_watchdog"),
     ("numa_balancing", "proc/sys/kernel/numa_balancing"),
     ("lockdown", "sys/kernel/security/lockdown"),
-    ("smt", "sys/devices/system/cpu/smt/control"),
+    ("smt", crate::topology::SMT_CONTROL),
     ("governor", "sys/devices/system/cpu/cpu0/cpufreq/scaling_governor"),
     ("no_turbo", "sys/devices/system/cpu/intel_pstate/no_turbo"),
     ("boost", "sys/devices/system/cpu/cpufreq/boost"),

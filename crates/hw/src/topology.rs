@@ -7,6 +7,7 @@ use hwtally_model::{Cpu, CpuList, Topology};
 use crate::Machine;
 
 pub const CPU_DIR: &str = "sys/devices/system/cpu";
+pub const SMT_CONTROL: &str = "sys/devices/system/cpu/smt/control";
 const NODE_DIR: &str = "sys/devices/system/node";
 
 /// Reads one value; the error names the file.

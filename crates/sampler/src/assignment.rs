@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hwtally_events::{Encoding, Event, Selection, fit, layout::Layout};
-use hwtally_hw::identity;
-use hwtally_model::{Backend, CpuIdentity, Unit};
+use hwtally_hw::{identity, topology::SMT_CONTROL};
+use hwtally_model::{Backend, CpuIdentity, CpuList, Unit};
 
 use crate::{
     BackendChoice, Error, Settings,
@@ -247,6 +247,16 @@ impl Assignment {
         if !self.node.excluded.0.is_empty() {
             notes
                 .push(format!("CPUs {} are excluded, so no per-CPU total includes them", self.node.excluded));
+        }
+        let topology = &self.node.topology;
+        let smt_is_off = self.node.machine.text(SMT_CONTROL).is_ok_and(|it| it.ends_with("off"));
+        let siblings = if smt_is_off { topology.cpus.len() } else { 0 };
+        let largest_socket = topology.sockets().into_iter().map(|it| topology.cpus_of(it).count()).max();
+        if largest_socket.is_some_and(|cpus| topology.unplaced.len() >= siblings + cpus) {
+            notes.push(format!(
+                "CPUs {} were offline at the start; if they make up a socket, its memory traffic and energy are in no total",
+                CpuList::from_iter(topology.unplaced.iter().copied())
+            ));
         }
         for probe in self.probe.iter().flatten() {
             notes.extend(probe.discovery.notes.iter().cloned());

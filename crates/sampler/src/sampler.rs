@@ -94,6 +94,7 @@ pub struct Sampler {
     turn_bases: Vec<u64>,
     paused: bool,
     reshaped: bool,
+    outgrown: bool,
     doubts: Vec<Doubt>,
     restarted: Vec<u32>,
     /// Columns whose reads fail, so that a lasting failure is logged once.
@@ -128,6 +129,7 @@ impl Sampler {
             turn_bases: Vec::new(),
             paused: false,
             reshaped: false,
+            outgrown: false,
             doubts: Vec::new(),
             restarted: Vec::new(),
             failing: 0,
@@ -303,6 +305,12 @@ impl Sampler {
         if online.iter().any(|cpu| known.cpu(cpu).is_none())
             && let Ok(now) = topology::discover(&*self.node.machine)
         {
+            for socket in now.sockets().difference(&known.sockets()) {
+                let note =
+                    format!("socket {socket} came online late, so only its per-CPU counts are in the totals");
+                self.header.notes.push(note);
+                self.outgrown = true;
+            }
             known.cpus.extend(now.cpus.into_iter().filter(|cpu| known.unplaced.contains(&cpu.id)));
             known.cpus.sort_by_key(|cpu| cpu.id);
             known.unplaced.retain(|&id| known.cpus.iter().all(|cpu| cpu.id != id));
@@ -325,6 +333,11 @@ impl Sampler {
             (0..self.header.series.len()).for_each(|column| self.tally.forget(column, Flag::SUSPENDED));
         }
         woke
+    }
+
+    /// Whether a socket has come online whose boxes only a new sampler can find.
+    pub fn take_outgrown(&mut self) -> bool {
+        std::mem::take(&mut self.outgrown)
     }
 
     /// Doubts about intervals that were already handed out. Record them after the sample that raised them.

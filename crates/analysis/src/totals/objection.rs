@@ -99,7 +99,10 @@ impl Totals {
 
     /// The series that a sum depends on: a CPU that was offline throughout spoils nothing.
     fn relevant(&self, members: &[usize]) -> impl Iterator<Item = usize> + Clone {
-        let is_online = |&position: &usize| !self.tallies[position].was_offline_throughout();
+        let is_online = |&position: &usize| {
+            !(self.header.series[position].unit.is_per_cpu()
+                && self.tallies[position].was_offline_throughout())
+        };
         let any_online = members.iter().any(is_online);
         members.iter().copied().filter(move |position| !any_online || is_online(position))
     }

@@ -45,7 +45,7 @@ impl Sampling {
     /// Goes on by a new plan. If that cannot be opened, it goes on by the old one.
     pub fn reload(&mut self, plan: Plan, storage: Storage) -> Result<()> {
         if !plan.counts_as(&self.plan) {
-            self.reopen(plan)?;
+            self.reopen(Some(plan), "the config was reloaded")?;
         } else if (plan.interval, plan.cpu) != (self.plan.interval, self.plan.cpu) {
             self.plan = plan;
             self.pin();
@@ -56,13 +56,28 @@ impl Sampling {
         Ok(())
     }
 
+    /// Takes in a socket that has come online. During a pause, that waits.
+    pub(super) fn follow_growth(&mut self) {
+        if self.pause.is_none()
+            && !self.finished
+            && self.sampler.take_outgrown()
+            && let Err(error) = self.reopen(None, "a socket came online")
+        {
+            tracing::error!("cannot count the socket that came online; restart the daemon: {error:#}");
+        }
+    }
+
     /// The old sampler only pauses until the new one is open, so there is always a way back.
-    fn reopen(&mut self, plan: Plan) -> Result<()> {
+    fn reopen(&mut self, new_plan: Option<Plan>, why: &str) -> Result<()> {
         ensure!(self.pause.is_none(), "the events cannot change during a pause; resume first");
-        let freed = self.pause_because("the config was reloaded".to_owned());
+        let freed = self.pause_because(why.to_owned());
+        let plan = new_plan.as_ref().unwrap_or(&self.plan);
         match freed.and_then(|()| Ok(Sampler::open(plan.machine.clone(), &plan.settings)?)) {
             Ok(sampler) => {
-                (self.sampler, self.plan) = (sampler, plan);
+                self.sampler = sampler;
+                if let Some(plan) = new_plan {
+                    self.plan = plan;
+                }
                 self.restarted_from = self.pause.take().map(|gap| gap.from_tsc);
                 self.shared.paused.store(false, Relaxed);
                 self.begin_run();

@@ -126,6 +126,7 @@ impl Sampling {
         if self.pinned_at.is_none_or(|at| now >= at + PIN_AGAIN) {
             self.pin();
         }
+        self.follow_growth();
     }
 
     /// Marks that arrive together share a sample.
@@ -164,6 +165,7 @@ impl Sampling {
 
     fn exact_edge(&mut self) -> Edge {
         self.take(Occasion::Mark);
+        self.follow_growth();
         Edge { sample: Some(self.sample.sequence), ..self.edge_at(self.sample.tsc) }
     }
 

@@ -104,7 +104,14 @@ fn instance(
     register: Result<Register, String>,
 ) -> Instance {
     let caveat = event.caveat.clone().or(table.caveat.map(str::to_owned));
-    let series = Series { standard_name: event.standard_name.clone(), caveat, ..place.series(&event.name) };
+    // An instance that cannot be read needs these too, or it would be missed in the event's total.
+    let (kind, units) = match table.reading {
+        Reading::Counter { units, .. } => (Kind::Counter, units),
+        Reading::Temperature { .. } => (Kind::Gauge, "Cel"),
+        Reading::Bits => (Kind::Bits, ""),
+    };
+    let standard_name = event.standard_name.clone();
+    let series = Series { standard_name, caveat, kind, units: units.to_owned(), ..place.series(&event.name) };
     let mut instance = Instance { column: Column { series, max_rate: f64::INFINITY }, tap: None };
     match register.and_then(|register| describe(probe, table, register, &mut instance.column)) {
         Ok(tap) => instance.tap = Some(tap),
@@ -131,7 +138,7 @@ fn describe(
     let mut must_have_run = false;
     match table.reading {
         Reading::Counter { width, scale, units, max_rate: most } => {
-            (series.width, series.units) = (width, units.to_owned());
+            series.width = width;
             series.scale = match scale {
                 Scale::Fixed(scale) => scale,
                 Scale::FromMsr { msr, shift, mask } => 0.5f64.powi((read(msr)? >> shift & mask) as i32),
@@ -140,11 +147,10 @@ fn describe(
             must_have_run = units == "J" || table.unit == Unit::Core;
         }
         Reading::Temperature { limit } => {
-            (series.kind, series.units) = (Kind::Gauge, "Cel".to_owned());
             let degrees = Some(read(limit)? >> 16 & 0xFF).filter(|&degrees| degrees > 0);
             tap.limit = Some(degrees.ok_or(format!("MSR {limit:#x} gives no temperature limit"))?);
         }
-        Reading::Bits => series.kind = Kind::Bits,
+        Reading::Bits => {}
     }
     if bus.reaches(register.port) && read(register.address)? == 0 && must_have_run {
         return Err(format!(

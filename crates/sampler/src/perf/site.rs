@@ -83,12 +83,14 @@ pub fn instances(node: &Node, online: &CpuList, child: Option<i32>, recipe: &Rec
         (Reach::Cpus, _) => {
             node.counted_cpus().map(|(cpu, socket)| at(Site::Cpu(cpu), socket, Some(cpu))).collect()
         }
-        (Reach::Sockets, _) => node
-            .topology
-            .sockets()
-            .into_iter()
-            .map(|socket| at(Site::Socket(socket), Some(socket), None))
-            .collect(),
+        (Reach::Sockets, _) => {
+            let on_socket = |socket| {
+                let is_excluded = node.topology.cpus_of(socket).all(|cpu| node.excluded.contains(cpu.id));
+                let unavailable = is_excluded.then(|| "all CPUs of the socket are excluded".to_owned());
+                Instance { unavailable, ..at(Site::Socket(socket), Some(socket), None) }
+            };
+            node.topology.sockets().into_iter().map(on_socket).collect()
+        }
         (Reach::Boxes(family), _) => boxes(node, family, recipe.column.series.unit),
     }
 }
