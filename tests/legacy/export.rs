@@ -123,3 +123,22 @@ fn lua_loads_more_values_than_one_function_may_hold() {
     hwtally!("export", &scratch.recording, "-o", &file).succeeds();
     assert_eq!(in_lua(&lua, &file, "print(cha_counts[0][99].E[2999])").stdout, "8994300900\n");
 }
+
+#[test]
+fn a_total_that_lost_instances_on_the_way_back_is_partial() {
+    let (scratch, event) = (Scratch::new(""), "UNC_IIO_BANDWIDTH_IN.PART0_FREERUN");
+    let on_stack = |stack| Series {
+        socket: Some(0),
+        index: Some(stack),
+        units: "B".into(),
+        ..Series::counter(Unit::Iio, event, Backend::Direct)
+    };
+    record(&scratch, vec![on_stack(2), on_stack(3)], 3, |_| Flag::OK);
+    let again = Scratch::imported(&scratch.export());
+    let qualities =
+        |by| Vec::from_iter(rows(&again.report(&["--by", by]), event).map(|row| row["quality"].clone()));
+    assert_eq!(
+        (qualities("node"), qualities("instance")),
+        (vec!["partial".into()], vec!["invalid".into(), "ok".into()])
+    );
+}

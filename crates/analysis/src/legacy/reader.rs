@@ -9,7 +9,7 @@ use hwtally_model::Series;
 
 use super::{
     Fault, Key, SIMULATED, Setting, Slot,
-    slot::Table,
+    slot::{Other, Table},
     statement::{self, Assignment},
 };
 
@@ -42,6 +42,7 @@ pub(super) struct Text {
     /// How many samples have begun.
     begun: usize,
     positions: HashMap<Slot, usize>,
+    left_out: BTreeSet<Other>,
     /// For each warning about a line, the first such line.
     oddities: BTreeMap<String, u64>,
 }
@@ -102,6 +103,12 @@ impl Text {
         let table = Table::named(name);
         let known = table.map(|table| table.name).or(CLOCK_TABLES.into_iter().find(|clock| *clock == name));
         let Some(known) = known else {
+            if let Some(other) = Slot::within_other(name, &keys)
+                && self.begun == 1
+                && self.left_out.len() < MAX_COLUMNS
+            {
+                self.left_out.insert(other);
+            }
             if self.begun == 0 && self.settings.len() < MAX_COLUMNS {
                 self.settings.push(Setting::new(name, &keys, value).ok_or("it is no setting")?);
             } else if self.oddities.len() < 20 {
@@ -171,6 +178,22 @@ impl Text {
         Ok(())
     }
 
+    /// Where only some instances of an event are read, the others get empty columns, so that its sums are partial.
+    fn stand_in_for_left_out(&mut self, samples: usize) {
+        let read = self.columns.iter().filter_map(|column| column.series.as_ref());
+        let kin: HashMap<_, _> =
+            read.map(|column| ((column.1.unit.name(), &column.1.event), column)).collect();
+        let stand_in = |Other { unit, event, socket, index }: &Other| {
+            let &(table, ref like) = *kin.get(&(unit.as_str(), event))?;
+            let unavailable = Some("the original program has no table for it".to_owned());
+            let series = Series { socket: *socket, index: *index, unavailable, ..like.clone() };
+            let (values, missing) = (vec![0; samples], (0..samples).collect());
+            Some(Column { slot: Slot::other(&series), series: Some((table, series)), values, missing })
+        };
+        let columns: Vec<Column> = self.left_out.iter().filter_map(stand_in).collect();
+        self.columns.extend(columns);
+    }
+
     /// Only the start of a second sample shows that the first is whole.
     fn finish(mut self, name: &str, is_cut: bool) -> Result<Text, Fault> {
         if self.begun < 2 {
@@ -183,6 +206,7 @@ impl Text {
             self.warnings.push(format!("{name} is cut off; its last whole sample is {last}{sign}"));
         }
         self.columns.iter_mut().for_each(|column| column.values.truncate(whole));
+        self.stand_in_for_left_out(whole);
         self.warnings.extend(self.oddities.iter().map(|(oddity, line)| format!("{name}:{line}: {oddity}")));
         Ok(self)
     }

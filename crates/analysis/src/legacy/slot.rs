@@ -193,6 +193,15 @@ impl fmt::Display for Key {
     }
 }
 
+/// A series that the original has no table for.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Other {
+    pub unit: String,
+    pub event: String,
+    pub socket: Option<u32>,
+    pub index: Option<u32>,
+}
+
 /// A Lua table that holds one value for each sample.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Slot {
@@ -225,6 +234,15 @@ impl Slot {
             table: OTHER_TABLE,
             keys: names.into_iter().chain([series.socket, series.index].map(place)).collect(),
         }
+    }
+
+    /// The reverse of [`Slot::other`].
+    pub(super) fn within_other(table: &str, keys: &[Key]) -> Option<Other> {
+        let (OTHER_TABLE, [Key::Text(unit), Key::Text(event), socket, index, ..]) = (table, keys) else {
+            return None;
+        };
+        let number = |key: &Key| if let Key::Number(number) = key { Some(*number) } else { None };
+        Some(Other { unit: unit.clone(), event: event.clone(), socket: number(socket), index: number(index) })
     }
 
     pub fn is_other(&self) -> bool {
