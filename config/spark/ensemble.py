@@ -73,7 +73,7 @@ def label(key: str) -> Column:
 
 def choose_rows(totals: DataFrame, options: argparse.Namespace) -> tuple[str, DataFrame]:
     """The rows of good runs of one name: the one asked for, or else the commonest."""
-    rows = totals.withColumnRenamed("window_id", "id")
+    rows = totals.select("*", "_metadata.file_path").withColumnRenamed("window_id", "id")
     rows = rows.withColumn("labels", F.from_json("labels", "map<string,string>"))
     rows = rows.where("state = 'closed' and seconds > 0")
     rows = rows.where(label("failed").isNull() & label("warmup").isNull())
@@ -110,7 +110,9 @@ def pace_runs(rows: DataFrame, by: Sequence[str], slow: float) -> DataFrame:
 
 def sum_counts(rows: DataFrame, runs: DataFrame) -> DataFrame:
     """A row for each run and event whose count is usable on every instance."""
-    series = rows.where("kind = 'counter'").dropDuplicates([*RUN, *EVENT, "socket", "index"])
+    # A run may have been exported twice, and at different levels of detail.
+    rows = rows.withColumn("one_file", F.max("file_path").over(Window.partitionBy(*RUN)))
+    series = rows.where("kind = 'counter' and file_path = one_file")
     usable = F.bool_and(F.col("quality").isin("ok", "estimated"))
     sums = series.groupBy(*RUN, *EVENT).agg(
         F.sum("value").alias("total"), F.max("units").alias("units"), usable.alias("usable")

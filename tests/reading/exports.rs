@@ -136,6 +136,8 @@ fn partitions_are_by_date_and_host_and_a_second_export_doubles_nothing() {
     for _ in 0..2 {
         hwtally!("export", script.path(), "--partition", "--event", "imc/*", "-o", root.path()).succeeds();
     }
+    let part = hwtally!("export", script.path(), "--partition", "--window", "2", "-o", root.path()).exits(2);
+    assert!(part.stderr.contains("whole days"));
     let code = "
 rows = duckdb.read_parquet(sys.argv[1] + '/*/*/*', hive_partitioning=True)
 assert pyarrow.parquet.read_table(sys.argv[1]).num_rows == 2

@@ -30,6 +30,11 @@ fn finds_the_same_slow_runs_and_correlations() {
     for recording in &recordings {
         hwtally!("export", recording, "--partition", "--by", "instance", "-o", &totals).succeeds();
     }
+    // As after an expiry, one host's runs are there a second time, by node.
+    let again = folder.path().join("again");
+    hwtally!("export", &recordings[0], "--partition", "--by", "node", "-o", &again).succeeds();
+    let script = "for file in */*/*.parquet; do cp $file ../totals/$(dirname $file)/again.parquet; done";
+    std::process::Command::new("sh").args(["-ec", script]).current_dir(&again).succeeds();
     let ours = hwtally!("ensemble", "--json").args(&recordings).succeeds().json();
 
     let result = folder.path().join("result.json");

@@ -60,6 +60,10 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let (format, selector) = (self.format()?, self.part.selector()?);
+        if self.partition && selector != Selector::All {
+            let why = "--partition writes whole days, so that no window is there twice; pick windows when you read it";
+            return Err(WrongCall(why.into()).into());
+        }
         let path = &self.part.recording;
         let recordings =
             if self.partition { Recording::open_each_host(path)? } else { vec![Recording::open(path)?] };
