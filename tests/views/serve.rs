@@ -76,6 +76,9 @@ fn totals_cross_wraps_and_restarts_and_take_only_vouched_counts() {
         Some(1200.0)
     );
     assert_eq!(server.value("metric", BANDWIDTH), Some(1.28e9));
+    let text = server.text();
+    assert!(text.contains("package_power") && !text.contains("package_energy"), "{text}");
+    assert_eq!(server.value("metric_span_seconds", ""), Some(2.0), "{text}");
 
     // Another program has the counters, but that is not known yet.
     node.run_with(5, Load { read_bytes: 1 << 40, ..CALM }, |_| {});

@@ -39,6 +39,8 @@ pub struct Scrape {
     pub header: Arc<Header>,
     pub age_seconds: Option<f64>,
     pub is_stale: bool,
+    /// The time that `metrics` and `events` cover. It is short after a restart.
+    pub seconds: Option<f64>,
     pub metrics: Vec<MetricRow>,
     pub events: Vec<(Group, Figure)>,
 }
@@ -118,6 +120,7 @@ impl Ledger {
             let is_finest = |row: &&MetricRow| {
                 row.socket.is_some() || rows.iter().all(|it| it.name != row.name || it.socket.is_none())
             };
+            scrape.seconds = Some(totals.seconds());
             scrape.metrics = rows.iter().filter(is_finest).cloned().collect();
             let with_figure = |group: Group| (group.clone(), totals.figure(&group.members));
             scrape.events = groups(totals.header(), self.by).into_iter().map(with_figure).collect();
@@ -129,7 +132,14 @@ impl Ledger {
 impl Scrape {
     pub fn stale(recording: &Recording) -> Scrape {
         let header = recording.header().clone();
-        Scrape { header, age_seconds: None, is_stale: true, metrics: Vec::new(), events: Vec::new() }
+        Scrape {
+            header,
+            age_seconds: None,
+            is_stale: true,
+            seconds: None,
+            metrics: Vec::new(),
+            events: Vec::new(),
+        }
     }
 }
 

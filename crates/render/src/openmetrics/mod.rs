@@ -146,9 +146,11 @@ fn totals(ledger: &Ledger) -> [Family; 7] {
     ]
 }
 
-fn recent(Scrape { metrics, events, .. }: &Scrape) -> [Family; 4] {
+fn recent(Scrape { seconds, metrics, events, .. }: &Scrape) -> [Family; 5] {
+    // Energy depends on the span, so it is served only as a counter.
     let metrics = metrics
         .iter()
+        .filter(|row| row.units != "J")
         .map(|row| (labels(&[("metric", &row.name), ("units", &row.units)], row.socket, row.index), row));
     let events = events.iter().map(|(group, figure)| {
         (
@@ -159,6 +161,11 @@ fn recent(Scrape { metrics, events, .. }: &Scrape) -> [Family; 4] {
     });
     let levels = events.clone().filter(|(_, kind, _)| *kind != Kind::Counter);
     [
+        gauge(
+            "hwtally_metric_span_seconds",
+            "The time that metrics and levels cover.",
+            seconds.map(|it| (vec![], it)),
+        ),
         gauge(
             "hwtally_metric",
             "A metric over the last moments; absent if it has no valid value.",
