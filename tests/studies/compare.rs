@@ -142,3 +142,25 @@ fn two_programs_of_different_names_are_set_against_each_other() {
     assert!(near(&found["windows"][0]["seconds"]["ratio"], 0.5));
     assert_eq!(found["environment_changes"], json!([{"key": "window", "a": "old", "b": "new"}]));
 }
+
+#[test]
+fn a_label_that_changes_its_meaning_is_not_taken_for_one_event() {
+    let folder = tempfile::tempdir().unwrap();
+    let ask = |words: &str| {
+        let mut words = words.split(' ');
+        let mut command = hwtally!(words.next().unwrap());
+        command.args(words).current_dir(&folder);
+        command
+    };
+    for (output, umask) in [("a", 3), ("b", 5), ("both", 3), ("both", 5)] {
+        let event = format!("cha/event=0x3d,umask={umask},name=SF/");
+        ask(&format!("run --simulate skylake-sp --repeat 2 -e {event} --output {output} sleep 0.01"))
+            .succeeds();
+    }
+    let changes = ask("compare a b --json").succeeds().json()["environment_changes"].take();
+    assert_eq!(changes, serde_json::json!([{"key": "event.SF", "a": "cha 0x33d", "b": "cha 0x53d"}]));
+    assert!(ask("ensemble both").succeeds().stdout.contains("Not the same event in every run: SF"));
+    let total = ask("report both --by node --json").succeeds().json()["counters"][0].take();
+    assert!(total["reason"].as_str().unwrap().contains("only a part of the time"), "{total}");
+    assert!(ask("ensemble a --only-socket 5").exits(1).stderr.contains("nothing was counted on socket 5"));
+}

@@ -105,6 +105,8 @@ pub struct Wanted {
 /// What to record on one machine.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
+    /// What each label of the user's stands for, since the same label may mean another event another time.
+    pub labels: std::collections::BTreeMap<String, String>,
     pub profile: String,
     pub events: Vec<Wanted>,
     /// For each metric, the positions in `events` that must be counted at the same time.

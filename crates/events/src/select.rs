@@ -5,7 +5,7 @@ use std::{collections::HashMap, path::PathBuf};
 use hwtally_model::{CpuIdentity, MetricDefinition, Topology};
 
 use crate::{
-    Catalog, Encoding, Error, Event, Formula, Profile, Selection, Wanted,
+    Catalog, Encoding, Error, Event, Extra, Formula, Profile, Programmable, Selection, Wanted,
     catalog::Refusal,
     error::did_you_mean,
     formula,
@@ -111,6 +111,14 @@ impl Builder<'_> {
                 Err(format!("there are more than {MAX_EVENTS} events").into())
             }
             None => {
+                if let Encoding::Programmable(Programmable { selector, extra, .. }) = event.encoding
+                    && !self.catalog.resolve(&event.name).is_ok_and(|named| named.encoding == event.encoding)
+                {
+                    let extra = if extra == Extra::None { String::new() } else { format!(", {extra:x?}") };
+                    self.selection
+                        .labels
+                        .insert(event.name.clone(), format!("{} {selector:#x}{extra}", event.unit));
+                }
                 events.push(Wanted { event, optional, required });
                 Ok(events.len() - 1)
             }

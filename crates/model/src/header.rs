@@ -49,3 +49,12 @@ pub struct Header {
     /// What every reader of a report should know, such as that only a child process was counted.
     pub notes: Vec<String>,
 }
+
+impl Header {
+    /// Begins the keys of `environment` that say what a user's label for an event stands for.
+    pub const LABEL: &str = "event.";
+
+    pub fn meaning_of(&self, label: &str) -> Option<&String> {
+        self.environment.get(&format!("{}{label}", Header::LABEL))
+    }
+}

@@ -175,9 +175,12 @@ impl Totals {
         }
         let mut tallies = Vec::new();
         for (series, other) in later.header.series.iter().zip(&later.tallies) {
+            let is_same_event =
+                self.header.meaning_of(&series.event) == later.header.meaning_of(&series.event);
             let mut tally = match earlier.get_mut(&identity(series)).and_then(VecDeque::pop_front) {
-                Some(position) => self.tallies[position].clone(),
-                None => Tally { absent: self.has_counts, ..Tally::default() },
+                Some(position) if is_same_event => self.tallies[position].clone(),
+                // What the label meant before is left out.
+                _ => Tally { absent: self.has_counts, ..Tally::default() },
             };
             tally.merge(other);
             tallies.push(tally);

@@ -34,6 +34,10 @@ pub enum ReadError {
     #[error("no window has {wanted}; the windows are named {names}")]
     NoMatch { wanted: String, names: String },
     #[error(
+        "nothing was counted on socket {0}; leave out --only-socket, or pick one that `hwtally report` shows"
+    )]
+    NoSuchSocket(u32),
+    #[error(
         "the TSC values in {} fit recordings of {hosts}; put the host's name in the log's path, or give one recording",
         log.display()
     )]
@@ -135,6 +139,8 @@ struct Reader<'a> {
     names: BTreeSet<String>,
     /// The host, id and start of each window so far.
     seen: HashSet<(String, u64, u64)>,
+    /// Some series is on the chosen socket.
+    has_socket: bool,
 }
 
 impl Runs {
@@ -145,8 +151,13 @@ impl Runs {
         choice: &Choice,
         mut progress: impl FnMut(f64),
     ) -> Result<Runs, ReadError> {
-        let mut reader =
-            Reader { choice, table: Runs::default(), names: Default::default(), seen: HashSet::new() };
+        let mut reader = Reader {
+            choice,
+            table: Runs::default(),
+            names: Default::default(),
+            seen: HashSet::new(),
+            has_socket: false,
+        };
         let mut calls = cut::calls_by_recording(paths, &mut reader.table)?;
         for (done, path) in paths.iter().enumerate() {
             let Source::Recordings(recordings) = Source::open(path)? else { continue };
@@ -241,6 +252,7 @@ impl Reader<'_> {
         for (key, value) in own.chain(header.environment.clone()) {
             self.table.environment.entry(key).or_default().insert(value);
         }
+        self.has_socket |= header.series.iter().any(|series| series.socket == self.choice.socket);
         self.table.simulated |= header.simulated.is_some();
         header.notes.iter().for_each(|note| self.table.note(note.clone()));
     }
@@ -255,8 +267,13 @@ impl Reader<'_> {
                 names: some_of(self.names.iter()),
             });
         }
-        if let Some(socket) = self.choice.socket.filter(|_| self.table.columns.is_empty()) {
-            self.table.note(format!("Nothing was counted on socket {socket}."));
+        if let Some(socket) = self.choice.socket.filter(|_| !self.has_socket) {
+            return Err(ReadError::NoSuchSocket(socket));
+        }
+        let changed = self.table.environment.iter().filter(|(_, values)| values.len() > 1);
+        let labels: Vec<_> = changed.filter_map(|(key, _)| key.strip_prefix(Header::LABEL)).collect();
+        if !labels.is_empty() {
+            self.table.note(format!("Not the same event in every run: {}.", labels.join(", ")));
         }
         Ok(self.table)
     }
