@@ -92,6 +92,8 @@ fn wrong_events_are_refused_with_the_cause() {
         ("cpu/event=0xb7,umask=1,offcore_rsp=0x4000/", &["bits 0x4000", "offcore register"]),
         ("cpu/event=0xc0,offcore_rsp=1/", &["goes only with event=0xb7"]),
         ("cs,cha/event=1,name=context-switches/", &["two different events"]),
+        ("imc/event=4,umask=0xc,name=UNC_M_CAS_COUNT.RD/", &["name of another event", "another name="]),
+        ("cpu/event=0xc4,name=inst_retired.any/", &["name of another event"]),
         (",", &["nothing to count"]),
     ] {
         assert_mentions(select(&events(&[spec]), &cpu(Model::SkylakeSp), &[]).unwrap_err(), parts);

@@ -71,6 +71,28 @@ enum Need {
     Optional,
 }
 
+/// What `event` counts, if its name is a label that does not tell. Metrics find events by name, so a label
+/// may not be the name of another event.
+fn meaning_of_label(catalog: &Catalog, event: &Event) -> Result<Option<String>, Refusal> {
+    let meaning = |Event { unit, encoding, .. }: &Event| match encoding {
+        Encoding::Programmable(Programmable { selector, extra: Extra::None, .. }) => {
+            Some(format!("{unit} {selector:#x}"))
+        }
+        Encoding::Programmable(Programmable { selector, extra, .. }) => {
+            Some(format!("{unit} {selector:#x}, {extra:x?}"))
+        }
+        _ => None,
+    };
+    let Some(own) = meaning(event) else { return Ok(None) };
+    match catalog.resolve(&event.name) {
+        Ok(named) if meaning(&named).as_ref() == Some(&own) => Ok(None),
+        Ok(_) => {
+            Err(format!("{} is the name of another event than {own}; give another name=", event.name).into())
+        }
+        Err(_) => Ok(Some(own)),
+    }
+}
+
 struct Builder<'a> {
     catalog: Catalog<'a>,
     threads_per_core: Option<f64>,
@@ -111,13 +133,8 @@ impl Builder<'_> {
                 Err(format!("there are more than {MAX_EVENTS} events").into())
             }
             None => {
-                if let Encoding::Programmable(Programmable { selector, extra, .. }) = event.encoding
-                    && !self.catalog.resolve(&event.name).is_ok_and(|named| named.encoding == event.encoding)
-                {
-                    let extra = if extra == Extra::None { String::new() } else { format!(", {extra:x?}") };
-                    self.selection
-                        .labels
-                        .insert(event.name.clone(), format!("{} {selector:#x}{extra}", event.unit));
+                if let Some(meaning) = meaning_of_label(&self.catalog, &event)? {
+                    self.selection.labels.insert(event.name.clone(), meaning);
                 }
                 events.push(Wanted { event, optional, required });
                 Ok(events.len() - 1)
