@@ -32,3 +32,15 @@ fn simulated_nodes_pass_and_say_that_they_are_simulated() {
         }
     }
 }
+
+#[test]
+fn a_count_that_is_known_to_be_partial_fails_nothing() {
+    let mut doctor =
+        hwtally!("doctor", "--simulate", "ice-lake-sp", "--backend", "perf", "--self-test", "--json");
+    let report = doctor.args(["--exclude-cpus", "0"]).succeeds().json();
+    let trial = entry(&report["self_test"], "name", "dram_read_bytes");
+    assert!(
+        trial["verdict"] == "cannot_check" && trial["detail"].to_string().contains("excluded"),
+        "{trial}"
+    );
+}

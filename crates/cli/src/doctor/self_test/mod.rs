@@ -237,7 +237,8 @@ fn count(recording: &Recording, window: u64, gauge: Gauge, cpu: u32) -> Result<(
             (row.value.zip(window.seconds).map(|(rate, seconds)| rate * seconds), row.quality, row.reason)
         }
     };
-    match value {
+    // A part of a count says nothing about the counter.
+    match value.filter(|_| quality != Quality::Partial) {
         Some(value) => Ok((
             value,
             reason.filter(|_| quality != Quality::Ok).map(|reason| format!("{quality}: {reason}")),
