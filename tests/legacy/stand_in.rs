@@ -30,12 +30,16 @@ const FILES: [&str; 5] = [
 ];
 
 /// Runs `command` over the next 32 intervals of the node, and returns what it said.
-fn run_over_stream(mut command: Command, node: &Refnode) -> String {
+fn run_over_stream(command: Command, node: &Refnode) -> String {
+    run_while(command, node, || node.step(32))
+}
+
+fn run_while(mut command: Command, node: &Refnode, work: impl FnOnce()) -> String {
     command.args(["200", "0", "--sysroot"]).arg(&node.root).current_dir(&node.scratch);
     let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
     let said: Vec<_> = lines.by_ref().take_while(|line| !line.contains("until SIGCONT")).collect();
-    node.step(32);
+    work();
     kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGCONT).unwrap();
     let said = said.into_iter().chain(lines).collect::<Vec<_>>().join("\n");
     assert!(child.wait().unwrap().success(), "{said}");
@@ -143,4 +147,19 @@ fn a_wrong_interval_is_a_wrong_call() {
     for arguments in [&["1000000000"][..], &["1"], &["1", "2", "3"], &["1s"]] {
         hwtally!("legacy").args(arguments).exits(2);
     }
+}
+
+#[test]
+fn cpus_that_come_online_late_cost_no_sample_and_are_not_passed_over() {
+    let node = need!(Refnode::start(json!({"smt": false, "offline_cpus": Vec::from_iter(24..48)})));
+    write_inputs(node.scratch.path(), FILES[1], "0 47 0x186 0 0x42003c KERNEL");
+    let said = run_while(hwtally!("legacy"), &node, || {
+        node.step(2);
+        node.poke(&["online", "24"]);
+        node.step(1);
+    });
+    assert_mentions(&said, &["socket 1 came online late"]);
+    let text = fs::read_to_string(node.scratch.path().join("c591-803.perfcounts.lua")).unwrap();
+    assert_mentions(&text, &["core_counts[24][\"KERNEL\"][1] = nil"]);
+    assert!(Scratch::imported(&text).report(&[])["window"]["seconds"].as_f64().unwrap() > 2.9);
 }

@@ -134,3 +134,22 @@ fn a_socket_that_comes_online_late_is_taken_in() {
     }
     node.assert_untouched();
 }
+
+#[test]
+fn a_late_socket_leaves_a_run_its_event_set() {
+    let node = need!(Refnode::start(json!({"smt": false, "offline_cpus": Vec::from_iter(24..48)})));
+    let flags = ["--interval", "1h", "--set-per-run", "-e", "imc/event=4,umask=0xf/"];
+    let script = format!(
+        "if [ -e '{0}' ]; then node poke online 24; '{1}' mark start late; node step 1; '{1}' mark end late; fi
+        touch '{0}'",
+        node.scratch.path().join("second").display(),
+        env!("CARGO_BIN_EXE_hwtally")
+    );
+    let recorded = Recorded::script(&node, &flags, &script);
+    let counted = |window| -> BTreeSet<String> {
+        let counters = recorded.counters(window);
+        let sound = counters.iter().filter(|row| row["unit"] == "imc" && row["quality"] == "ok");
+        sound.map(|row| row["event"].to_string()).collect()
+    };
+    assert!(counted("late").difference(&counted("1")).next().is_some(), "{:?}", counted("late"));
+}

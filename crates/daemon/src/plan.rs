@@ -27,13 +27,23 @@ pub struct Plan {
     pub output: Option<PathBuf>,
     /// Sampling ends after this many.
     pub samples: Option<u64>,
+    /// Whether sampling starts afresh to take in a socket that comes online.
+    pub grows: bool,
 }
 
 impl Plan {
     /// The default profile, once a second.
     pub fn on(machine: Arc<dyn Machine>) -> Plan {
         let interval = Duration::from_secs(1);
-        Plan { machine, settings: Settings::default(), interval, cpu: None, output: None, samples: None }
+        Plan {
+            machine,
+            settings: Settings::default(),
+            interval,
+            cpu: None,
+            output: None,
+            samples: None,
+            grows: true,
+        }
     }
 
     pub(crate) fn is_live(&self) -> bool {

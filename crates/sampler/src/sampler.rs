@@ -368,6 +368,11 @@ impl Sampler {
         self.members.first().map_or(1, |member| member.sets.len())
     }
 
+    /// The set that has the counters.
+    pub fn set(&self) -> usize {
+        self.set
+    }
+
     /// Counts set `number`, modulo their number, from the next sample on.
     pub fn select_set(&mut self, number: usize) {
         if number % self.set_count() != self.set {

@@ -54,11 +54,15 @@ impl Arguments {
             None => Host::live(),
         });
         let cpus = topology::online(&*machine)?;
-        let inputs = Inputs::read(Path::new(""), &cpus)?;
+        let inputs = Inputs::read(
+            Path::new(""),
+            &cpus.iter().chain(topology::discover(&*machine)?.unplaced).collect(),
+        )?;
         let results = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(".");
         let results = results.context("cannot write the results into the current directory")?;
 
-        let mut plan = Plan { interval, output: self.output, ..Plan::on(machine.clone()) };
+        // The text cannot show a fresh start.
+        let mut plan = Plan { interval, output: self.output, grows: false, ..Plan::on(machine.clone()) };
         (plan.settings.request, plan.settings.force) = (inputs.request()?, self.force);
         let daemon = PrivateDaemon::start(plan)?;
         let header = Recording::open(daemon.recording())?.header().clone();
@@ -71,6 +75,7 @@ impl Arguments {
         signals.wait()?;
         let recorded = daemon.stop()?;
         let recording = Recording::open(recorded.path())?;
+        recording.header().notes.iter().filter(|it| !header.notes.contains(it)).for_each(|it| note(it));
         let span = recording.runs().last().context("no sample was recorded")?.span;
         let selection = Selection::of(&recording, &Selector::Samples(span.first, span.last))?;
         lua::write(results.as_file(), &recording, &selection, |it| inputs.slots(it), settings, &|_, _| {})?;

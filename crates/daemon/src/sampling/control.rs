@@ -58,7 +58,8 @@ impl Sampling {
 
     /// Takes in a socket that has come online. During a pause, that waits.
     pub(super) fn follow_growth(&mut self) {
-        if self.pause.is_none()
+        if self.plan.grows
+            && self.pause.is_none()
             && !self.finished
             && self.sampler.take_outgrown()
             && let Err(error) = self.reopen(None, "a socket came online")
@@ -73,7 +74,10 @@ impl Sampling {
         let freed = self.pause_because(why.to_owned());
         let plan = new_plan.as_ref().unwrap_or(&self.plan);
         match freed.and_then(|()| Ok(Sampler::open(plan.machine.clone(), &plan.settings)?)) {
-            Ok(sampler) => {
+            Ok(mut sampler) => {
+                if new_plan.is_none() {
+                    sampler.select_set(self.sampler.set());
+                }
                 self.sampler = sampler;
                 if let Some(plan) = new_plan {
                     self.plan = plan;
