@@ -208,7 +208,7 @@ fn measure(bench: &mut impl Bench, kernel: Kernel, gauge: Gauge, settings: &Sett
     }
     let recorded = daemon.stop()?;
     let recording = Recording::open(recorded.path())?;
-    let counted = |id| count(&recording, id, gauge, bench.cpu());
+    let counted = |id| count(&recording, id, gauge, bench.cpu(), !settings.excluded.0.is_empty());
     let background =
         idle.into_iter().filter_map(|(id, _)| counted(id).ok()).fold(0.0, |most, (count, _)| count.max(most));
     let runs = busy.into_iter().map(|(id, expected)| {
@@ -219,7 +219,13 @@ fn measure(bench: &mut impl Bench, kernel: Kernel, gauge: Gauge, settings: &Sett
 }
 
 /// What a window counted, with the reason if that is not `ok`.
-fn count(recording: &Recording, window: u64, gauge: Gauge, cpu: u32) -> Result<(f64, Option<String>)> {
+fn count(
+    recording: &Recording,
+    window: u64,
+    gauge: Gauge,
+    cpu: u32,
+    excludes_cpus: bool,
+) -> Result<(f64, Option<String>)> {
     let report = |by| Report::new(recording, &Selector::Window(window.to_string()), by);
     let (value, quality, reason) = match gauge {
         Gauge::Event(name) => {
@@ -237,8 +243,8 @@ fn count(recording: &Recording, window: u64, gauge: Gauge, cpu: u32) -> Result<(
             (row.value.zip(window.seconds).map(|(rate, seconds)| rate * seconds), row.quality, row.reason)
         }
     };
-    // A part of a count says nothing about the counter.
-    match value.filter(|_| quality != Quality::Partial) {
+    // What the user's own exclusions leave out says nothing about the node.
+    match value.filter(|_| !(excludes_cpus && quality == Quality::Partial)) {
         Some(value) => Ok((
             value,
             reason.filter(|_| quality != Quality::Ok).map(|reason| format!("{quality}: {reason}")),
