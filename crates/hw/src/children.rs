@@ -2,6 +2,8 @@
 
 use std::io;
 
+use nix::sys::prctl;
+
 use crate::Machine;
 
 /// Those of all its threads, ended ones included. It fails on a kernel that does not list them.
@@ -13,4 +15,9 @@ pub fn list(machine: &dyn Machine) -> io::Result<Vec<i32>> {
     let others = machine.list("proc/self/task")?.into_iter().filter(|thread| *thread != main);
     lists.extend(others.filter_map(|thread| of_thread(&thread).ok()));
     Ok(lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|pid| pid.parse().ok()).collect())
+}
+
+/// Whether descendants that lose their parent become its children.
+pub fn include_orphans() -> bool {
+    prctl::get_child_subreaper() == Ok(true)
 }

@@ -89,7 +89,7 @@ impl Launcher {
 
     /// Between runs: whether an adopted process still runs.
     pub fn has_orphans() -> bool {
-        adopts() && reap_orphans(None) > 0
+        reap_orphans(None) > 0
     }
 
     /// Runs the command to its end, with `socket` in its environment.
@@ -128,8 +128,11 @@ fn run(words: &[CString], socket: Option<&Path>, watcher: &Watcher) -> Result<Ex
     };
     drop(state);
 
-    while adopts() && waitid(Id::Pid(child), ENDED | WaitPidFlag::WNOHANG) == Ok(WaitStatus::StillAlive) {
+    while children::include_orphans() {
         let _ = waitid(Id::All, ENDED);
+        if waitid(Id::Pid(child), ENDED | WaitPidFlag::WNOHANG) != Ok(WaitStatus::StillAlive) {
+            break;
+        }
         reap_orphans(Some(child));
     }
     // The child is reaped only when no signal can be sent to its id any more.
@@ -140,18 +143,16 @@ fn run(words: &[CString], socket: Option<&Path>, watcher: &Watcher) -> Result<Ex
     };
     watcher.state().child = None;
     let _ = waitpid(child, None);
-    if adopts() {
-        reap_orphans(None);
-    }
+    reap_orphans(None);
     exit.context("cannot learn how the command ended")
 }
 
-fn adopts() -> bool {
-    prctl::get_child_subreaper() == Ok(true)
-}
-
-/// Reaps each child that has ended, but for the `command`. Returns how many others run on.
+/// Reaps each adopted child that has ended, but for the `command`. Returns how many others run on.
 fn reap_orphans(command: Option<Pid>) -> usize {
+    // This runs inside the window, so procfs is read only if there is a child.
+    if !children::include_orphans() || waitid(Id::All, ENDED | WaitPidFlag::WNOHANG) == Err(Errno::ECHILD) {
+        return 0;
+    }
     let children = children::list(&Host::live()).unwrap_or_default().into_iter().map(Pid::from_raw);
     let runs_on = |&pid: &Pid| waitpid(pid, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive);
     children.filter(|&pid| Some(pid) != command).filter(runs_on).count()

@@ -9,7 +9,6 @@ use hwtally_events::{Encoding, Event};
 use hwtally_hw::{Machine, Origin, children, perf::SOFTWARE};
 use hwtally_model::{Backend, Flag};
 use nix::sys::{
-    prctl,
     resource::{UsageWho, getrusage},
     time::TimeValLike,
 };
@@ -114,7 +113,7 @@ impl Accounts {
     /// The children that have not been waited for.
     fn running(&self) -> io::Result<Vec<u64>> {
         let (machine, child) = (&self.machine, self.child);
-        if prctl::get_child_subreaper() == Ok(true) {
+        if children::include_orphans() {
             // Orphans go to any thread.
             return Ok(children::list(&**machine)?.into_iter().map(|pid| pid as u64).collect());
         }

@@ -16,7 +16,7 @@ mod station;
 
 use hwtally_events::Event;
 use hwtally_hw::{
-    Machine,
+    Machine, children,
     perf::{Attributes, Target},
     topology,
 };
@@ -67,9 +67,9 @@ fn open_as(node: &Node, child: Option<i32>, events: &[Event], paused: bool) -> O
 pub(crate) fn note_on_accounts<'a>(series: impl Iterator<Item = &'a Series>) -> Option<String> {
     let stand_ins = series.filter(|series| (series.unit, series.backend) == (Unit::Software, Backend::Files));
     let names = stand_ins.map(|series| series.event.as_str()).collect::<Vec<_>>().join(", ");
-    let missed = match nix::sys::prctl::get_child_subreaper() {
-        Ok(true) => "children of a process that ignores SIGCHLD",
-        _ => "descendants that nobody waited for",
+    let missed = match children::include_orphans() {
+        true => "children of a process that ignores SIGCHLD",
+        false => "descendants that nobody waited for",
     };
     (!names.is_empty()).then(|| format!("{names}: from getrusage and procfs, not perf, so without {missed}"))
 }
