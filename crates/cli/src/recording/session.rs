@@ -22,6 +22,10 @@ pub struct DaemonArgs {
 impl DaemonArgs {
     /// The daemon that is named; else the system's, if it answers and no sampling flag is given.
     pub fn join(&self) -> Result<Option<Session>> {
+        self.join_noting(&mut Vec::new())
+    }
+
+    fn join_noting(&self, notes: &mut Vec<String>) -> Result<Option<Session>> {
         match self.socket.named() {
             Some(socket) => {
                 if self.sampling.any_given() {
@@ -33,36 +37,36 @@ impl DaemonArgs {
                 Session::join(&socket).map(Some)
             }
             None if self.sampling.any_given() => Ok(None),
-            None => Ok(Session::join(Path::new(SYSTEM_SOCKET)).ok()),
+            None => {
+                let joined = Session::join(Path::new(SYSTEM_SOCKET));
+                if let Err(error) = &joined
+                    && let Some(Error::Unreachable { cause, .. }) = error.downcast_ref()
+                    && cause.kind() == ErrorKind::PermissionDenied
+                {
+                    notes.push(format!("Counted without the system's daemon: {error}."));
+                }
+                Ok(joined.ok())
+            }
         }
     }
 
-    /// Joins a daemon, or else starts a private one, whose plan `adjust` may change.
-    pub fn open(&self, adjust: impl FnOnce(&mut Plan)) -> Result<Session> {
-        if let Some(session) = self.join()? {
-            return Ok(session);
+    /// Joins a daemon, or else starts a private one, whose plan `adjust` may change. The notes say what the
+    /// user may not expect of it.
+    pub fn open(&self, adjust: impl FnOnce(&mut Plan)) -> Result<(Session, Vec<String>)> {
+        let mut notes = Vec::new();
+        if let Some(session) = self.join_noting(&mut notes)? {
+            return Ok((session, notes));
         }
         let mut plan = self.sampling.plan()?;
         adjust(&mut plan);
-        Session::private(plan)
-    }
-
-    /// What the user may not expect of a private daemon.
-    pub fn surprises(&self, daemon: &PrivateDaemon) -> Vec<String> {
-        let mut notes = Vec::new();
-        if !self.sampling.any_given()
-            && let Err(error) = Client::connect(SYSTEM_SOCKET, DEFAULT_TIMEOUT)
-            && matches!(&error, Error::Unreachable { cause, .. } if cause.kind() == ErrorKind::PermissionDenied)
-        {
-            notes.push(format!("Counted without the system's daemon: {error}."));
-        }
-        if daemon.earlier_windows() > 0 {
-            let (path, first) = (daemon.recording().display(), daemon.earlier_windows() + 1);
+        let session = Session::private(plan)?;
+        if let Some(earlier @ 1..) = session.private.as_ref().map(PrivateDaemon::earlier_windows) {
+            let (path, first) = (session.recording.display(), earlier + 1);
             notes.push(format!(
                 "Added to {path}, from window {first} on. `ensemble` and `compare` pool all windows of one name."
             ));
         }
-        notes
+        Ok((session, notes))
     }
 }
 

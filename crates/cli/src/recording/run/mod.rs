@@ -51,15 +51,13 @@ impl Arguments {
         let destination = self.report.open()?;
         let interrupts = Interrupts::watch()?;
         let launcher = Launcher::new(&self.command, &interrupts)?;
-        let mut session = self.daemon.open(|plan| self.adjust(plan, launcher.thread_id))?;
+        let (mut session, mut notes) = self.daemon.open(|plan| self.adjust(plan, launcher.thread_id))?;
         if self.set_per_run && session.private.is_none() {
             return Err(WrongCall(
                 "--set-per-run needs a private daemon: give sampling flags and no socket".into(),
             )
             .into());
         }
-        let mut notes =
-            session.private.as_ref().map(|daemon| self.daemon.surprises(daemon)).unwrap_or_default();
         let runs =
             Runner { arguments: &self, session: &mut session, launcher: &launcher, interrupts: &interrupts }
                 .run_all(&start);
