@@ -23,6 +23,6 @@ pub use group::{By, Group, groups};
 pub use intervals::{Break, Interval, Intervals};
 pub use metrics::{MetricRow, Metrics};
 pub use nesting::{Enclosures, inherit_warmups};
-pub use report::{CounterRow, Report, WindowRow, WindowRows, damage_note, timestamp};
+pub use report::{CounterRow, Report, WindowRow, WindowRows, damage_note, timestamp, verdict};
 pub use selection::{Selection, Selector};
 pub use totals::{Figure, Totals, each_window};

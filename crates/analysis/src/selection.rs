@@ -68,10 +68,7 @@ impl<'a> Locator<'a> {
             // If the sample of a mark was never written, the next run may have taken its number.
             (Some(sequence), Some(run)) if sequence > run.span.last => (Point::at(run.span.last), true),
             (Some(sequence), _) => (Point::at(sequence), false),
-            (None, Some(&run)) if edge.tsc < run.span.first_tsc => {
-                self.tsc(self.run_at(edge.tsc, run)?, edge.tsc)?
-            }
-            (None, Some(&run)) => self.tsc(run, edge.tsc)?,
+            (None, Some(&run)) => self.tsc(self.run_at(edge.tsc, run)?, edge.tsc)?,
             (None, None) => (Point::at(otherwise), true),
         };
         Ok(match point {

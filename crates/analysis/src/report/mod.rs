@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use hwtally_model::Header;
 use hwtally_store::Recording;
-pub use notes::damage_note;
+pub use notes::{damage_note, verdict};
 use serde::Serialize;
 pub use window::{WindowRow, WindowRows, timestamp};
 

@@ -24,7 +24,8 @@ fn some_of(names: &[String]) -> String {
     }
 }
 
-fn verdict(quality: Quality) -> &'static str {
+/// How a note on a figure of this quality begins.
+pub fn verdict(quality: Quality) -> &'static str {
     match quality {
         Quality::Ok | Quality::Estimated => "Estimated",
         Quality::Partial => "Partial",

@@ -17,7 +17,7 @@ use hwtally_analysis::{
 };
 use hwtally_daemon::{Plan, PrivateDaemon};
 use hwtally_hw::{Access, Host, Machine, msr::Msrs, topology};
-use hwtally_model::Header;
+use hwtally_model::{CpuList, Header};
 use hwtally_render::lua;
 use hwtally_store::Recording;
 use nix::sys::signal::Signal;
@@ -53,11 +53,9 @@ impl Arguments {
             Some(root) => Host::sysroot(root.canonicalize().with_context(|| root.display().to_string())?),
             None => Host::live(),
         });
-        let cpus = topology::online(&*machine)?;
-        let inputs = Inputs::read(
-            Path::new(""),
-            &cpus.iter().chain(topology::discover(&*machine)?.unplaced).collect(),
-        )?;
+        let topology = topology::discover(&*machine)?;
+        let cpus: CpuList = topology.cpus.iter().map(|cpu| cpu.id).collect();
+        let inputs = Inputs::read(Path::new(""), &cpus.iter().chain(topology.unplaced).collect())?;
         let results = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(".");
         let results = results.context("cannot write the results into the current directory")?;
 

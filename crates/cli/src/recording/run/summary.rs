@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use hwtally_analysis::{By, Metrics, Totals, each_window, groups, stats};
+use hwtally_analysis::{By, Metrics, Totals, each_window, groups, stats, verdict};
 use hwtally_model::{Header, Kind, Quality, Unit, Window, printable};
 use hwtally_render::terminal::{grouped, quantity, write_notes};
 use hwtally_store::Recording;
@@ -169,7 +169,7 @@ impl Summary {
         let explanations =
             doubtful.chunk_by(|a, b| (a.quality, &a.reason) == (b.quality, &b.reason)).map(|alike| {
                 let names: Vec<&str> = alike.iter().map(|row| row.name.as_str()).collect();
-                let verdict = ["", "Estimated", "Partial", "Not measured"][alike[0].quality as usize];
+                let verdict = verdict(alike[0].quality);
                 format!("{verdict}: {}: {}", names.join(", "), alike[0].reason.as_deref().unwrap_or_default())
             });
         write_notes(out, &Vec::from_iter(self.notes.iter().cloned().chain(explanations)))

@@ -106,12 +106,10 @@ impl Discovery {
 
     /// Every CPU that is not excluded, online or not.
     pub fn cpus(&self) -> Vec<Place> {
-        let topology = &self.node.topology;
-        let ids: BTreeSet<u32> =
-            topology.cpus.iter().map(|cpu| cpu.id).chain(topology.unplaced.iter().copied()).collect();
-        let place =
-            |id| Place { unit: Unit::Core, socket: topology.cpu(id).map(|cpu| cpu.socket), index: Some(id) };
-        ids.into_iter().filter(|&id| !self.node.excluded.contains(id)).map(place).collect()
+        self.node
+            .counted_cpus()
+            .map(|(cpu, socket)| Place { unit: Unit::Core, socket, index: Some(cpu) })
+            .collect()
     }
 
     fn shared_by(&mut self, cpus: CpuList) -> Result<Port, String> {
