@@ -61,7 +61,7 @@ fn events(lists: &[&str]) -> Request {
 /// Two sockets of two cores.
 fn topology(threads: u32) -> Topology {
     let place = |id| Cpu { id, socket: id / 2 % 2, die: 0, core: id % 2, l3: None, numa_node: None };
-    Topology { cpus: (0..4 * threads).map(place).collect(), unplaced: Vec::new() }
+    Topology { cpus: (0..4 * threads).map(place).collect(), ..Topology::default() }
 }
 
 /// The counters of a model with SMT on.

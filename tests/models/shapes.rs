@@ -87,9 +87,12 @@ fn a_garbage_channel_never_enters_a_total() {
 #[test]
 fn a_hidden_channel_makes_the_total_partial() {
     for chip in chips_with_channels().filter(|chip| !chip.is_amd()) {
-        let (_, report) = read_bandwidth(Spec { hidden_channels: vec![(1, 2)], ..small(chip) });
-        let row = metric(&report, "dram_read_bandwidth");
-        assert_eq!(row.quality, Quality::Partial, "{chip:?}: {row:?}");
+        // No other socket gives away the second pair.
+        for hidden_channels in [vec![(1, 2)], vec![(0, 2), (1, 2)]] {
+            let (_, report) = read_bandwidth(Spec { hidden_channels, ..small(chip) });
+            let row = metric(&report, "dram_read_bandwidth");
+            assert_eq!(row.quality, Quality::Partial, "{chip:?}: {row:?}");
+        }
     }
 }
 

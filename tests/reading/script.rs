@@ -21,7 +21,7 @@ pub fn four_cpus() -> Topology {
     let cpus = [(0, 0, 0), (1, 0, 0), (2, 1, 0), (3, 1, 4)];
     let cpus =
         cpus.map(|(id, socket, core)| Cpu { id, socket, die: 0, core, l3: None, numa_node: Some(socket) });
-    Topology { cpus: cpus.into(), unplaced: Vec::new() }
+    Topology { cpus: cpus.into(), ..Topology::default() }
 }
 
 /// The node has those of [`four_cpus`] that some series is on.

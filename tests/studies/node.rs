@@ -20,7 +20,7 @@ pub fn header(host: &str, series: Vec<Series>) -> Header {
         host: host.into(),
         boot_id: format!("boot of {host}"),
         simulated: Some("dictated".into()),
-        topology: Topology { cpus, unplaced: Vec::new() },
+        topology: Topology { cpus, ..Topology::default() },
         tsc_hz: TSC_HZ,
         interval_ns: 1_000_000_000,
         series,

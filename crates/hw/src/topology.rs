@@ -55,10 +55,9 @@ pub fn discover(machine: &dyn Machine) -> io::Result<Topology> {
     };
     let mut cpus: Vec<Cpu> = online.iter().map(place).collect::<io::Result<_>>()?;
     // Intel gives each die an uncore and an energy meter. AMD's dies share those of their package.
-    if identity::is_intel(machine) {
-        number_dies(machine, &mut cpus);
-    }
-    Ok(Topology { cpus, unplaced: present.iter().filter(|&cpu| !online.contains(cpu)).collect() })
+    let stated_dies = identity::is_intel(machine).then(|| number_dies(machine, &mut cpus));
+    let unplaced: Vec<u32> = present.iter().filter(|&cpu| !online.contains(cpu)).collect();
+    Ok(Topology { cpus, stated_dies: stated_dies.filter(|&dies| dies > 1 && !unplaced.is_empty()), unplaced })
 }
 
 /// The kernel's number for the die of an online CPU. Kernels before 5.3 know no dies.
@@ -67,8 +66,8 @@ fn die_id(machine: &dyn Machine, cpu: u32) -> u32 {
 }
 
 /// Some kernels number dies within their package and others through the node. Both take the numbers from
-/// the APIC id, so the low bits are the same.
-fn number_dies(machine: &dyn Machine, cpus: &mut [Cpu]) {
+/// the APIC id, so the low bits are the same. Returns how many dies CPUID gives a package.
+fn number_dies(machine: &dyn Machine, cpus: &mut [Cpu]) -> u32 {
     let mut of_socket = BTreeMap::<u32, BTreeSet<u32>>::new();
     for cpu in cpus.iter_mut() {
         cpu.die = die_id(machine, cpu.id);
@@ -77,4 +76,5 @@ fn number_dies(machine: &dyn Machine, cpus: &mut [Cpu]) {
     let stated = StatedShape::read(machine).map_or(1, |shape| shape.dies);
     let numbers = of_socket.values().map(BTreeSet::len).fold(stated, usize::max).next_power_of_two() as u32;
     cpus.iter_mut().for_each(|cpu| cpu.die %= numbers);
+    stated as u32
 }

@@ -47,9 +47,8 @@ pub fn missing_uncores(machine: &dyn Machine, topology: &Topology) -> Vec<Missin
     // All packages of a node are alike, so each has the dies that any has.
     let dies = topology.dies();
     let stated = StatedShape::read(machine);
-    let mut numbers: BTreeSet<u32> = dies.iter().map(|&(_, die)| die).collect();
-    numbers.extend(0..stated.map_or(0, |shape| shape.dies as u32));
-    let all = topology.sockets().into_iter().flat_map(|socket| numbers.iter().map(move |&die| (socket, die)));
+    let numbers = 0..topology.dies_per_socket();
+    let all = topology.sockets().into_iter().flat_map(|socket| numbers.clone().map(move |die| (socket, die)));
     let named: Vec<_> = all
         .filter(|die| !dies.contains(die))
         .map(|(socket, die)| MissingUncore::OfDie { socket, die })

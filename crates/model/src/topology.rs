@@ -27,6 +27,9 @@ pub struct Topology {
     pub cpus: Vec<Cpu>,
     /// Present but never seen online, so the kernel has not said where they sit.
     pub unplaced: Vec<u32>,
+    /// How many dies the processor says that a socket has, where offline CPUs may hide some.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stated_dies: Option<u32>,
 }
 
 impl Topology {
@@ -51,9 +54,14 @@ impl Topology {
         self.cpus_of(socket).filter(move |cpu| cpu.die == die)
     }
 
+    /// How many dies each socket has, online or not.
+    pub fn dies_per_socket(&self) -> u32 {
+        self.cpus.iter().map(|cpu| cpu.die.saturating_add(1)).chain(self.stated_dies).max().unwrap_or(1)
+    }
+
     /// Whether a socket has several dies, each with an uncore of its own.
     pub fn has_dies(&self) -> bool {
-        self.cpus.iter().any(|cpu| cpu.die != 0)
+        self.dies_per_socket() > 1
     }
 
     /// The place of what each die has once, such as an energy meter. It is the socket where that has one die.

@@ -29,7 +29,7 @@ impl Die {
 
     /// The die that firmware and the kernel mean by `position`, which counts dies through the whole node.
     pub fn at(topology: &Topology, position: u32) -> Die {
-        let in_a_socket = 1 + topology.cpus.iter().map(|cpu| cpu.die).max().unwrap_or(0);
+        let in_a_socket = topology.dies_per_socket();
         Die { socket: position / in_a_socket, number: (in_a_socket > 1).then_some(position % in_a_socket) }
     }
 

@@ -30,17 +30,10 @@ pub fn uncounted_parts(
     let mut parts: Vec<Part> = cpus.collect::<BTreeSet<_>>().into_iter().filter_map(of_cpu).collect();
 
     let missing_uncores = unseen::missing_uncores(machine, topology);
-    // Where only the first die of each socket is online, the topology shows no dies.
-    let die_place = |socket, die| match die {
-        0 => topology.die_place(socket, die),
-        _ => {
-            Place { socket: Some(socket), die: Some(die), index: Some(die), ..Place::of_kind(PlaceKind::Die) }
-        }
-    };
     let some_socket = Place::of_kind(PlaceKind::Socket);
     parts.extend(missing_uncores.into_iter().map(|missing| match missing {
         MissingUncore::OfDie { socket, die } => part(
-            die_place(socket, die),
+            topology.die_place(socket, die),
             Presence::Hidden,
             "no CPU of the die was online, so its uncore was out of reach; bring one online",
         ),
@@ -57,7 +50,7 @@ pub fn uncounted_parts(
     }));
     for &(socket, die) in topology.dies().difference(opened_dies) {
         let why = "its first CPU came online after the start, so its uncore was not counted";
-        parts.push(part(die_place(socket, die), Presence::Hidden, why));
+        parts.push(part(topology.die_place(socket, die), Presence::Hidden, why));
     }
     parts
 }

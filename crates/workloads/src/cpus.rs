@@ -67,7 +67,7 @@ mod tests {
     /// Two interleaved sockets of two cores, each with two hardware threads.
     fn among(allowed: &str, listed: Option<&str>) -> Result<Cpus, Error> {
         let cpu = |id| Cpu { id, socket: id % 2, core: id / 2 % 2, l3: None, numa_node: None, die: 0 };
-        let topology = Topology { cpus: (0..8).map(cpu).collect(), unplaced: vec![] };
+        let topology = Topology { cpus: (0..8).map(cpu).collect(), ..Topology::default() };
         Cpus::among(&topology, &allowed.parse().unwrap(), listed.map(|list| list.parse().unwrap()).as_ref())
     }
 

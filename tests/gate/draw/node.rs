@@ -9,13 +9,8 @@ pub fn draw(dice: &mut Dice) -> Spec {
     let needs_uncore_boxes = dice.allows(Fault::HiddenChannel) || dice.allows(Fault::Freeze);
     let needs_tables =
         REGISTER_FAULTS.iter().chain(&[Fault::Rotation, Fault::SetPerRun]).any(|&it| dice.allows(it));
-    // After Cascade Lake, only another socket that is in reach tells a hidden channel from an absent one.
-    let may_lose_a_socket = [Fault::OfflineCpu, Fault::OfflineDie, Fault::HiddenCpu, Fault::Hotplug];
-    let needs_known_channels =
-        dice.allows(Fault::HiddenChannel) && may_lose_a_socket.iter().any(|&it| dice.allows(it));
     let suits = |&chip: &Chip| {
         (!needs_uncore_boxes || !chip.is_amd() && Event::DramReads.is_on(chip))
-            && (!needs_known_channels || chip <= Chip::CascadeLake)
             && (!needs_tables || chip != Chip::Unknown)
     };
     // Cascade Lake has more chances, as only it comes with two dies in a package.

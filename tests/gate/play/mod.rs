@@ -142,7 +142,13 @@ impl Player<'_> {
                 self.sampled(Occasion::Mark);
             }
             Action::Reload(ref config) => self.reload(config),
-            Action::SelectSet(set) => self.daemon().select_set(set).unwrap(),
+            Action::SelectSet(set) => {
+                let before = self.daemon().status().samples;
+                self.daemon().select_set(set).unwrap();
+                if self.daemon().status().samples > before {
+                    self.sampled(Occasion::Mark);
+                }
+            }
             Action::Offline(cpu) => self.hotplug(cpu, false),
             Action::Online(cpu) => self.hotplug(cpu, true),
             Action::Intrude(site, intrusion) => {

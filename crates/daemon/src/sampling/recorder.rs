@@ -175,7 +175,11 @@ impl Recorder {
         }
     }
 
+    /// The old set gets a last sample, whose audit vouches for it before its controls are rewritten.
     pub fn select_set(&mut self, set: usize) {
+        if set % self.sampler.set_count() != self.sampler.set() {
+            self.take_sample(Occasion::Mark);
+        }
         self.sampler.select_set(set);
     }
 

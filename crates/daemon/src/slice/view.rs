@@ -33,7 +33,7 @@ impl Claims {
     pub fn view(&self, header: &Header) -> View {
         let cpus = header.topology.cpus.iter().filter(|cpu| self.was_given(cpu.id)).copied().collect();
         let unplaced = header.topology.unplaced.iter().copied().filter(|&id| self.was_given(id)).collect();
-        let topology = Topology { cpus, unplaced };
+        let topology = Topology { cpus, unplaced, ..header.topology };
         let sockets = topology.sockets();
         let touches = |place: &Place| match (place.kind, place.cpu_id()) {
             (PlaceKind::Cgroup | PlaceKind::Process | PlaceKind::Thread, _) => false,
@@ -143,7 +143,7 @@ mod tests {
         series.push(Series { event: any, ..at(Unit::Core, "core0".into(), Place::cpu(0, None)) });
         series.extend((0..2).map(|id| at(Unit::Imc, format!("socket{id}"), Place::socket(id))));
         series.push(at(Unit::Os, "node".into(), Place::NODE));
-        let topology = Topology { cpus: (0..4).map(cpu).collect(), unplaced: Vec::new() };
+        let topology = Topology { cpus: (0..4).map(cpu).collect(), ..Topology::default() };
         let header = Header { series, topology, ..Header::default() };
         let list = |text: Option<&str>| text.map(|text| text.parse().unwrap());
         let view =

@@ -56,6 +56,7 @@ pub const ZEN2: Layout = Layout {
     uboxes: None,
     socket_freeze: SocketFreeze::None,
     doubtful: &[],
+    channels: &[],
 };
 
 pub const ZEN3: Layout = Layout { units: &[CORE, L3, OLD_FABRIC], ..ZEN2 };

@@ -66,4 +66,5 @@ pub const LAYOUT: Layout = Layout {
     uboxes: Some(Uboxes { id: 0x3450, first: false, bus_list: None }),
     socket_freeze: UNREADABLE_FREEZE,
     doubtful: &[],
+    channels: &[8],
 };

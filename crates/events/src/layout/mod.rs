@@ -18,6 +18,8 @@ pub struct Layout {
     pub socket_freeze: SocketFreeze,
     /// Units whose facts rest on one source or on sources that disagree. Perf is preferred for them.
     pub doubtful: &'static [Unit],
+    /// The numbers of IMC channels that a die of this model is built with, in rising order.
+    pub channels: &'static [u32],
 }
 
 /// All boxes of one unit.
@@ -263,6 +265,14 @@ impl Layout {
 
     pub fn boxes(&self, unit: Unit) -> Option<&'static Boxes> {
         self.units.iter().find(|boxes| boxes.unit == unit)
+    }
+
+    /// The numbers of the IMC channels that a die lacks, if it shows `shown` and the node's fullest die shows `most`.
+    /// Firmware may hide a channel that is in use.
+    pub fn lacking_channels(&self, shown: &[u32], most: usize) -> Vec<u32> {
+        let built = self.channels.iter().map(|&count| count as usize).find(|&count| count >= most);
+        let lacking = built.unwrap_or(most).saturating_sub(shown.len());
+        (0..).filter(|number| !shown.contains(number)).take(lacking).collect()
     }
 
     /// The register of this name, and the port that the name picks.

@@ -95,6 +95,7 @@ pub const LAYOUT: Layout = Layout {
     uboxes: Some(Uboxes { id: 0x3250, first: false, bus_list: None }),
     socket_freeze: SocketFreeze::Msr(0x2FF0),
     doubtful: &[Unit::Hbm, Unit::Ubox, Unit::Iio],
+    channels: &[8],
 };
 
 const GRANITE_FREE_RUNNING: &[FreeRunning] = &[
@@ -134,6 +135,7 @@ pub const GRANITE_RAPIDS: Layout = Layout {
     ],
     free_running: &[COMMON, GRANITE_FREE_RUNNING],
     uboxes: None,
+    channels: &[8, 12],
     socket_freeze: SocketFreeze::Discovery,
     doubtful: &[Unit::Ubox, Unit::Iio, Unit::Pcu, Unit::Rapl],
 };

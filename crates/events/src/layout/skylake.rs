@@ -102,4 +102,5 @@ pub const LAYOUT: Layout = Layout {
     uboxes: Some(Uboxes { id: 0x2014, first: true, bus_list: Some(0x300) }),
     socket_freeze: UNREADABLE_FREEZE,
     doubtful: &[],
+    channels: &[6],
 };

@@ -51,7 +51,7 @@ impl Placement {
         }
         cpus.sort_by_key(|cpu| cpu.id);
         let sockets = once_each(cpus.iter().map(|cpu| (cpu.id, cpu.socket)))?;
-        Ok(Placement { sockets, topology: Topology { cpus, unplaced: Vec::new() } })
+        Ok(Placement { sockets, topology: Topology { cpus, ..Topology::default() } })
     }
 }
 

@@ -102,16 +102,13 @@ impl CounterPlan {
             (rule != ClaimRule::Force && bus.reaches(pmu_box.port)).then(|| ours.controls(bus).ok()).flatten()
         };
         let (mut free, mut why_not) = (pmu_box.counters, None);
-        if rule != ClaimRule::Force
-            && pmu_box.id.unit == Unit::Core
-            && !bus.reaches(pmu_box.port)
-            && perf::has_watchdog(machine)
-        {
-            // The watchdog will take its counter as soon as the CPU comes online.
-            let position = if free.fixed == 0 { 0 } else { usize::from(free.registers.count) + 1 };
-            if let Some((field, counter)) = pmu_box.selectors().nth(position) {
-                (free, why_not) = (free.without(&counter), Some(Holder::Watchdog.explain(&field)));
-            }
+        let position = if free.fixed == 0 { 0 } else { usize::from(free.registers.count) + 1 };
+        let is_watched =
+            rule != ClaimRule::Force && pmu_box.id.unit == Unit::Core && perf::has_watchdog(machine);
+        let watchdogs = pmu_box.selectors().nth(position).filter(|_| is_watched);
+        // The watchdog will take its counter as soon as the CPU comes online.
+        if let Some((field, counter)) = watchdogs.as_ref().filter(|_| !bus.reaches(pmu_box.port)) {
+            (free, why_not) = (free.without(counter), Some(Holder::Watchdog.explain(field)));
         }
         if let Some(controls) = look(&ours) {
             for (field, counter) in
@@ -134,7 +131,8 @@ impl CounterPlan {
                 .iter()
                 .filter_map(|position| Some((&events[*position], *columns.get(position)?)))
                 .collect();
-            for Arranged { column, placement, is_free } in arrange(pmu_box.counters, free, here) {
+            let lasting = watchdogs.as_ref().map(|(_, counter)| counter);
+            for Arranged { column, placement, is_free } in arrange(pmu_box.counters, free, lasting, here) {
                 let series = &mut self.series[column].series;
                 if !is_free {
                     series.unavailable = Some(why_not.clone().unwrap_or_else(|| ERRATUM.to_owned()));
@@ -202,8 +200,14 @@ struct Arranged {
     is_free: bool,
 }
 
-/// Places as many events as can be on the `free` counters, in order of importance.
-fn arrange(all: Counters, free: Counters, mut events: Vec<(&Event, usize)>) -> Vec<Arranged> {
+/// Places as many events as can be on the `free` counters, in order of importance. The others wait for a held
+/// counter, and for the `lasting` one only if no other will do.
+fn arrange(
+    all: Counters,
+    free: Counters,
+    lasting: Option<&Placement>,
+    mut events: Vec<(&Event, usize)>,
+) -> Vec<Arranged> {
     // An event whose fixed counter is held takes a programmable one only if nothing else needs it.
     events.sort_by_key(|(event, _)| matches!(event.encoding, Encoding::Fixed { counter, .. } if free.fixed >> (counter % 32) & 1 == 0));
     let (mut placed, mut placements, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
@@ -226,7 +230,12 @@ fn arrange(all: Counters, free: Counters, mut events: Vec<(&Event, usize)>) -> V
             event.unit != Unit::Core
                 || !matches!(placement, Placement::Programmable { shared, .. } if !shared.is_empty())
         };
-        let placement = left.place(&[event]).and_then(|mut one| one.pop()).filter(independent);
+        let passing = lasting.into_iter().fold(left, Counters::without);
+        let placement = passing
+            .place(&[event])
+            .or_else(|| left.place(&[event]))
+            .and_then(|mut one| one.pop())
+            .filter(independent);
         left = placement.iter().fold(left, Counters::without);
         arranged.push(Arranged { column, placement, is_free: false });
     }

@@ -31,7 +31,7 @@ pub fn open(offer: &mut Offer<'_>) -> Option<Box<dyn Source>> {
 fn place(topology: &Topology, zone: &str) -> Option<Place> {
     let numbers = zone.strip_prefix("package-")?;
     let (socket, die_id) = numbers.split_once("-die-").unwrap_or((numbers, "0"));
-    let dies = topology.cpus.iter().map(|cpu| cpu.die + 1).max()?.next_power_of_two();
+    let dies = topology.dies_per_socket().next_power_of_two();
     Some(topology.die_place(socket.parse().ok()?, die_id.parse::<u32>().ok()? % dies))
 }
 

@@ -172,7 +172,9 @@ pub fn boxes(node: &NodeContext, family: &PmuFamily, unit: Unit) -> Vec<EventIns
             });
         }
     }
-    let find = node.model.and_then(|model| Layout::of(model).boxes(unit)).map(|boxes| &boxes.find);
+    let layout = node.model.map(Layout::of);
+    let most = by_die.values().map(Vec::len).max().unwrap_or(0);
+    let find = layout.and_then(|layout| layout.boxes(unit)).map(|boxes| &boxes.find);
     let are_lone = matches!(unit, Unit::Pcu | Unit::Ubox | Unit::Rapl | Unit::Package | Unit::Df)
         && !matches!(find, Some(Find::Discovery(_)))
         && by_die.values().all(|found| found.len() == 1);
@@ -182,7 +184,18 @@ pub fn boxes(node: &NodeContext, family: &PmuFamily, unit: Unit) -> Vec<EventIns
         for (ordinal, id) in (0..).zip(found.iter_mut().flat_map(|instance| &mut instance.id)) {
             id.index = (!are_lone).then_some(id.index.filter(|_| !has_parts).unwrap_or(ordinal));
         }
-        found.extend(hidden(family, find).map(|index| EventInstance {
+        let shown: Vec<u32> = found.iter().filter_map(|instance| instance.id?.index).collect();
+        let hidden = match (
+            layout.filter(|_| family.is_whole && !family.pmus.iter().any(|pmu| super::runs_free(&pmu.name))),
+            find,
+        ) {
+            (Some(layout), _) if unit == Unit::Imc => layout.lacking_channels(&shown, most),
+            (Some(_), Some(Find::Pci { functions, all: true })) => {
+                (0..functions.len() as u32).filter(|number| !shown.contains(number)).collect()
+            }
+            _ => Vec::new(),
+        };
+        found.extend(hidden.into_iter().map(|index| EventInstance {
             pmu: PmuInstance::Die(die),
             id: Some(BoxId::on(die, unit, Some(index))),
             target: None,
@@ -193,13 +206,4 @@ pub fn boxes(node: &NodeContext, family: &PmuFamily, unit: Unit) -> Vec<EventIns
         found.sort_by_key(|instance| instance.id);
     }
     by_die.into_values().flatten().collect()
-}
-
-/// The boxes that every processor of this model has, and the kernel does not list.
-fn hidden(family: &PmuFamily, find: Option<&Find>) -> impl Iterator<Item = u32> {
-    let expected = match find {
-        Some(Find::Pci { functions, all: true }) if family.is_whole => functions.len() as u32,
-        _ => 0,
-    };
-    (0..expected).filter(|&number| family.pmus.iter().all(|pmu| pmu.number != Some(number)))
 }

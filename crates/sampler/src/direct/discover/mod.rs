@@ -73,7 +73,7 @@ impl Discovery {
             }
         }
         if unit == Unit::Imc && found.missing.is_empty() {
-            found.expect_as_many_channels_on(&dies);
+            found.expect_all_channels(&dies, self.layout);
         }
         if perf::has_driver(&*self.node.machine, unit) {
             found.boxes.iter_mut().for_each(|pmu_box| pmu_box.counters.order = FillOrder::HighestFirst);

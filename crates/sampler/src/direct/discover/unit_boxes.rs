@@ -1,7 +1,6 @@
 //! The boxes of one unit: those that were found, and those that should be there.
 
-use std::collections::BTreeSet;
-
+use hwtally_events::layout::Layout;
 use hwtally_model::Unit;
 
 use crate::{
@@ -31,19 +30,25 @@ impl UnitBoxes {
     }
 
     /// Firmware leaves out hidden and empty channels alike, so a die that shows fewer may be missing traffic.
-    pub fn expect_as_many_channels_on(&mut self, dies: &[Die]) {
-        let shown = |&die: &Die| -> BTreeSet<Option<u32>> {
-            self.boxes.iter().filter(|it| it.id.uncore_die() == Some(die)).map(|it| it.id.index).collect()
+    pub fn expect_all_channels(&mut self, dies: &[Die], layout: &Layout) {
+        let shown = |&die: &Die| -> Vec<u32> {
+            self.boxes
+                .iter()
+                .filter(|it| it.id.uncore_die() == Some(die))
+                .filter_map(|it| it.id.index)
+                .collect()
         };
-        let fullest = dies.iter().map(shown).max_by_key(BTreeSet::len).unwrap_or_default();
+        let most = dies.iter().map(|die| shown(die).len()).max().unwrap_or(0);
         for die in dies {
-            let (own, most) = (shown(die), fullest.len());
+            let own = shown(die);
+            let lacking = layout.lacking_channels(&own, most);
             let reason = format!(
-                "{die} shows {} memory channels and another {most}; the rest are empty, or hidden by the firmware",
-                own.len()
+                "{die} shows {} of its {} memory channels; the rest are empty, or hidden by the firmware",
+                own.len(),
+                own.len() + lacking.len()
             );
-            let absent = fullest.difference(&own).take(most - own.len());
-            self.missing.extend(absent.map(|&index| (BoxId::on(*die, Unit::Imc, index), reason.clone())));
+            let ids = lacking.into_iter().map(|index| BoxId::on(*die, Unit::Imc, Some(index)));
+            self.missing.extend(ids.map(|id| (id, reason.clone())));
         }
     }
 }
