@@ -8,13 +8,13 @@ use std::{
 };
 
 use hwtally_events::{
-    Catalog, Event, Formula, Profile, Request, Term,
+    Catalog, Encoding, Event, Formula, Profile, Request, Term,
     metrics::{self, Bound, Reading},
     select,
 };
 use hwtally_model::{CpuIdentity, Header, Unit};
 use hwtally_testkit::{Run, need, tier};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
@@ -172,7 +172,11 @@ fn the_tables_agree_with_arms_files_for_each_revision() {
         for entry in ours.iter().filter(|it| it.unit == "core" && it.name == it.name.to_uppercase()) {
             assert_eq!(theirs.get(&entry.name), Some(&entry.event.as_ref().unwrap().id), "{}", entry.name);
         }
-        for entry in catalog.metric_entries().into_iter().filter(|it| it.source == "file") {
+        for entry in catalog
+            .metric_entries()
+            .into_iter()
+            .filter(|it| it.source == "file" && !it.name.starts_with("cmn_"))
+        {
             let formula = Formula::parse(&entry.formula.unwrap()).unwrap();
             formula.events().iter().for_each(|name| drop(catalog.event(name).unwrap()));
             if TOP_DOWN.contains(&entry.name.as_str()) {
@@ -258,4 +262,52 @@ fn real_graviton2_counts_give_the_ratios_that_aperf_printed() {
         *compared.entry(metric.is_custom).or_default() += 1;
     }
     assert_eq!(compared, [(false, 3 * 192), (true, 8 * 192)].into());
+}
+
+#[test]
+fn perfs_arm_files_take_their_records_from_the_architectures() {
+    let folder = TempDir::new().unwrap();
+    fs::create_dir(folder.path().join("wide")).unwrap();
+    let common = json!([
+        {"EventName": "BUS_ACCESS", "EventCode": "0x19"},
+        {"EventName": "NOT_HERE", "EventCode": "0x1d"},
+        {"MetricName": "bus_share", "MetricExpr": "0", "ScaleUnit": "100%"},
+    ]);
+    let own = json!([
+        {"ArchStdEvent": "bus_access"},
+        {"ArchStdEvent": "bus_share", "MetricExpr": "BUS_ACCESS / (#slots * CPU_CYCLES)"},
+    ]);
+    let map =
+        "# MIDR,Version,Folder,Type\n0x00000000410fd0c0,v1,narrow,core\n0x00000000410fd4f0,v1,wide,core\n";
+    for (name, text) in [("common.json", common.to_string()), ("wide/bus.json", own.to_string())] {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    fs::write(folder.path().join("mapfile.csv"), map).unwrap();
+    let catalog = Catalog::new(&cpu(V2 + 1), &[], Some(folder.path())).unwrap();
+    assert_eq!(catalog.event("BUS_ACCESS").unwrap().id, catalog.event("r19").unwrap().id);
+    assert!(catalog.event("NOT_HERE").is_err());
+    let selection = select(&of_metrics(&["bus_share"], Some(folder.path())), &cpu(V2), &[]).unwrap();
+    assert_eq!(selection.metrics[0].formula, "100 * (BUS_ACCESS / (8 * CPU_CYCLES))");
+}
+
+#[test]
+fn the_meshs_file_gives_its_events_and_metrics() {
+    let folder = need!(telemetry());
+    let request = of_metrics(&["cmn_hnf_memcntrl_retry_rate"], Some(folder.path()));
+    let selection =
+        select(&request, &cpu(N1), &[Event::of_kernel(Unit::Cha, "arm_cmn", "dtc_cycles")]).unwrap();
+    let retries = &selection.events[0].event;
+    assert_eq!(
+        retries.encoding,
+        Encoding::Kernel { pmu: "arm_cmn".into(), terms: "type=0x5,eventid=0xc".into() }
+    );
+    assert_mentions(retries.caveat.as_ref().unwrap(), &["CMN 700"]);
+}
+
+#[test]
+fn a_power_metric_takes_the_files_of_all_its_formulas() {
+    for (metric, event) in [("node_energy", "platform.energy"), ("package_power", "grace.power")] {
+        let selection = select(&of_metrics(&[metric], None), &cpu(V2), &[]).unwrap();
+        assert!(selection.events.iter().any(|it| it.event.name == event), "{selection:?}");
+    }
 }

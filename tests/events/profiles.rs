@@ -76,13 +76,10 @@ fn a_note_says_what_a_cpu_lacks() {
     for profile in Profile::builtin_names() {
         assert_eq!(builtin(profile, Model::SkylakeSp).notes, [""; 0], "{profile}");
     }
-    let [note] = &builtin("default", Model::Zen4).notes[..] else { panic!() };
-    assert_mentions(
-        note,
-        &["zen4", "UNC_CHA_SF_EVICTION.*", "DRAM_ENERGY", "sf_eviction_rate", "dram_power"],
-    );
+    assert_eq!(builtin("default", Model::Zen4).notes, [""; 0]);
+    let [note] = &builtin("snoop-filter", Model::Zen4).notes[..] else { panic!() };
+    assert_mentions(note, &["zen4", "L2_LINES_IN.ALL", "UNC_CHA_SF_EVICTION.*", "sf_eviction_rate"]);
     assert!(!note.contains("dram_read_bandwidth") && !note.contains("flops"), "{note}");
-    assert_mentions(&builtin("default", Model::Zen3).notes[0], &["dram_read_bandwidth"]);
     assert_mentions(&builtin("memory", Model::GraniteRapids).notes[0], &["dram_page_hit_ratio"]);
 }
 

@@ -38,6 +38,7 @@ pub fn conclude_parsing(error: &clap::Error) -> ExitCode {
 fn is_wrong_call(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {
         cause.is::<WrongCall>()
+            || cause.is::<hwtally_daemon::UnusableCpu>()
             || cause.downcast_ref().is_some_and(hwtally_events::Error::is_wrong_call)
             || cause.downcast_ref().is_some_and(hwtally_sampler::Error::is_wrong_call)
     })

@@ -12,7 +12,11 @@ use hwtally_hw::{Host, Machine};
 use hwtally_model::CpuList;
 use hwtally_sampler::{BackendChoice, Rotation, Settings};
 
-use crate::{config::Config, config_values::Period, plan::Plan};
+use crate::{
+    config::Config,
+    config_values::Period,
+    plan::{Plan, UnusableCpu},
+};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Sampling")]
@@ -85,6 +89,7 @@ impl SamplingArgs {
                 || cause.downcast_ref().is_some_and(hwtally_events::Error::is_wrong_call)
         };
         !(self.events.is_empty() && self.metrics.is_empty()) && error.chain().any(is_wrong)
+            || self.cpu.is_some() && error.is::<UnusableCpu>()
     }
 
     /// What the flags, and the config file that they name, ask for.

@@ -39,7 +39,7 @@ mod threads;
 mod writing;
 
 pub use args::SamplingArgs;
-pub use plan::Plan;
+pub use plan::{Plan, UnusableCpu};
 pub use private::{PrivateDaemon, Recorded};
 pub use service::{command, main};
 pub use stepped::SteppedDaemon;

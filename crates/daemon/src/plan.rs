@@ -16,6 +16,13 @@ use crate::paths::Trust;
 
 const SYSTEM_STATE: &str = "run/hwtally";
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot pin the sampler to CPU {cpu}; choose one of {usable}")]
+pub struct UnusableCpu {
+    cpu: u32,
+    usable: CpuList,
+}
+
 pub struct Plan {
     pub machine: Arc<dyn Machine>,
     /// The daemon fills in `home_cpu`, and `state_dir` if that is `None`.
@@ -66,8 +73,8 @@ impl Plan {
     pub(crate) fn choose_cpu(&mut self) -> Result<()> {
         let usable = self.host_cpus()?;
         let cpu = self.cpu.or(usable.iter().last());
-        if let Some(cpu) = cpu {
-            ensure!(usable.contains(cpu), "cannot pin the sampler to CPU {cpu}; choose one of {usable}");
+        if let Some(cpu) = cpu.filter(|&cpu| !usable.contains(cpu)) {
+            return Err(UnusableCpu { cpu, usable }.into());
         }
         (self.cpu, self.settings.home_cpu) = (cpu, cpu.filter(|_| self.is_live()));
         Ok(())

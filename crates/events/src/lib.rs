@@ -43,5 +43,5 @@ pub use number::parse_number;
 pub use profile::Profile;
 pub use recorded::identify_recorded;
 pub use select::{Request, select, select_for};
-pub use tables::LEGACY_LABELS;
+pub use tables::{EVICTION_WITNESS, LEGACY_LABELS};
 pub use text_file::read_text;

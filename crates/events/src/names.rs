@@ -80,6 +80,14 @@ impl<'a> Names<'a> {
         Event { standard_name: event.standard_name.clone().or_else(published), ..event }
     }
 
+    /// The same as `unknown`, but quick and with no hint where the tables have the name for another CPU.
+    pub fn unknown_or_absent(&self, name: &str) -> Error {
+        match tables::rows().any(|row| row.name.eq_ignore_ascii_case(name)) {
+            true => Error::Absent(format!("{name} is no event of {}", self.cpu_name())),
+            false => self.unknown(name),
+        }
+    }
+
     /// Why no event has this name. It searches far, so ask only when there is nothing else to try.
     pub fn unknown(&self, name: &str) -> Error {
         let cpu = self.cpu_name();

@@ -2,10 +2,10 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
-use hwtally_model::{CpuIdentity, MetricDefinition, Topology};
+use hwtally_model::{CpuIdentity, MetricDefinition, Topology, Unit};
 
 use crate::{
-    Catalog, Encoding, Error, Event, Formula, Profile, Selection, Wanted,
+    Catalog, EVICTION_WITNESS, Encoding, Error, Event, Formula, Model, Profile, Selection, Wanted,
     error::{did_you_mean, excerpt},
     formula,
     identity::tell_copies_apart,
@@ -17,6 +17,8 @@ use crate::{
 
 /// Far more than can be rotated through any unit's counters to good purpose.
 const MAX_EVENTS: usize = 1024;
+const CHA_COUNTERS: usize = 4;
+const GENERAL_PROFILES: [&str; 2] = ["default", "basic"];
 
 /// What to record, before the CPU is known. An empty request means the `default` profile.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -152,9 +154,15 @@ impl Builder<'_> {
                 Formula::parse(&self.catalog.formula_for(metric).map_err(Error::Absent)?).map_err(wrong)?;
             let events = self.resolve_all(formula.events().iter().map(String::as_str))?;
             self.add_together(events, Need::Required)?;
-            let of_parts = metric.of_parts.map(Formula::parse).transpose().map_err(wrong)?;
-            let events = self.resolve_all(of_parts.iter().flat_map(Formula::events).map(String::as_str))?;
-            return events.into_iter().try_for_each(|event| self.add(event, Need::Optional).map(drop));
+            // Only the node can say which files it has, so those of every formula are tried.
+            let others = metric.texts_that_fit_first(None).chain(metric.of_parts.map(str::to_owned));
+            let others =
+                others.map(|text| Formula::parse(&text)).collect::<Result<Vec<_>, _>>().map_err(wrong)?;
+            let names = others.iter().flat_map(Formula::events);
+            let mut files: Vec<_> =
+                names.filter_map(|name| spec::try_parse(&self.catalog.names, name)).collect();
+            files.retain(|it| it.encoding == Encoding::File && matches!(it.unit, Unit::Power | Unit::Memory));
+            return files.into_iter().try_for_each(|event| self.add(event, Need::Optional).map(drop));
         }
         let mut chosen: Vec<_> =
             files.metrics.iter().filter(|it| it.metric_name.eq_ignore_ascii_case(name)).collect();
@@ -222,19 +230,24 @@ impl Builder<'_> {
         let try_item =
             |item| members(item).ok()?.map(|spec| spec::try_parse(&self.catalog.names, &spec)).collect();
         let has_all = |list| split_list(list).map(try_item).collect();
-        let why_not = || first_list(choice).map(|item| self.resolve_item(item)).collect();
+        let names = &self.catalog.names;
+        let parse = |spec: &str| spec::parse(names, spec, |name| names.unknown_or_absent(name));
+        let resolve = |item| members(item)?.take(MAX_EVENTS + 1).map(|spec| parse(&spec)).collect();
+        let why_not = || first_list(choice).map(resolve).collect();
         let items: Vec<Vec<Event>> = choice.split('|').find_map(has_all).map_or_else(why_not, Ok)?;
         items.into_iter().try_for_each(|events| self.add_item(events, need))
     }
 
     fn add_profile(&mut self, profile: &Profile) -> Result<(), Error> {
         let contents = &profile.contents;
-        // The built-in profiles name x86 events first, which tell a user of Arm nothing.
-        let names_what_lacks =
-            !self.catalog.names.processor.is_arm || !Profile::builtin_names().contains(&profile.name());
+        // The built-in profiles name x86 events first, which tell a user of Arm nothing. The general ones ask
+        // for no more than what each CPU has.
+        let is_general = GENERAL_PROFILES.contains(&profile.name());
+        let names_what_lacks = !is_general
+            && (!self.catalog.names.processor.is_arm || !Profile::builtin_names().contains(&profile.name()));
         let usual = contents.events.iter().map(|choice| (choice, Need::Usual));
         for (choice, need) in usual.chain(contents.optional.iter().map(|choice| (choice, Need::Optional))) {
-            if need == Need::Usual {
+            if need == Need::Usual && !is_general {
                 self.lacking.preferred.extend(first_list(choice.get_ref()).map(str::to_owned));
             }
             match self.add_choice(choice.get_ref(), need) {
@@ -280,7 +293,30 @@ impl Builder<'_> {
         together.extend(groups.filter(|group| group.len() > 1));
     }
 
+    /// Gives unpublished evictions a witness where a counter is free, and says which are only experimental. The
+    /// default profile leaves that counter to other users of perf.
+    fn vouch_for_evictions(&mut self) -> Result<(), Error> {
+        let of_cha = || self.selection.events.iter().map(|it| &it.event).filter(|it| it.unit == Unit::Cha);
+        let has = |states: &[&str]| {
+            let mut counted =
+                of_cha().filter_map(|it| it.standard_name().strip_prefix("UNC_CHA_SF_EVICTION."));
+            counted.any(|state| states.contains(&state))
+        };
+        let has_room = of_cha().count() < CHA_COUNTERS && self.selection.profile != "default";
+        if self.catalog.names.processor.model == Some(Model::GraniteRapids) && has(&["E_STATE", "S_STATE"]) {
+            let note = "Intel lists this CPU's evictions in the E and S states as experimental events";
+            self.selection.notes.push(note.into());
+        } else if has_room
+            && has(&["M_STATE", "E_STATE", "S_STATE"])
+            && let Some(witness) = spec::try_parse(&self.catalog.names, EVICTION_WITNESS)
+        {
+            self.add(witness, Need::Optional)?;
+        }
+        Ok(())
+    }
+
     fn finish(mut self) -> Result<Selection, Error> {
+        self.vouch_for_evictions()?;
         tell_copies_apart(self.selection.events.iter_mut().map(|wanted| &mut wanted.event));
         self.keep_builtin_metrics_together();
         self.selection.notes.extend(self.lacking.note(&self.catalog));

@@ -50,6 +50,8 @@ impl Flag {
     pub const DEVICE_LOST: Flag = Flag(22);
     /// A vendor's library crashed or hung, and is being loaded again.
     pub const DRIVER_FAILED: Flag = Flag(23);
+    /// The encoding is not published, and an event that is published tells another story.
+    pub const CONTRADICTED: Flag = Flag(24);
     /// The value is the latest from a source that another thread polls, so its edges are inexact.
     pub const POLLED: Flag = Flag(127);
 
@@ -105,6 +107,9 @@ impl Flag {
             }
             Flag::DEVICE_LOST => "the device was lost, or needs a reset",
             Flag::DRIVER_FAILED => "the device's driver crashed or hung",
+            Flag::CONTRADICTED => {
+                "its encoding is not published, and the published count of snoops contradicts it"
+            }
             Flag::POLLED => "polled apart from the sample, so the edges are inexact",
             other => {
                 return Cow::Owned(match other.coverage() {

@@ -9,6 +9,7 @@
 pub mod accumulator;
 mod assignment;
 mod box_id;
+mod cross_check;
 mod direct;
 mod error;
 mod explanation;

@@ -8,6 +8,7 @@ use hwtally_model::{Doubt, Flag, Header, PlaceKind, Sample};
 use crate::{
     Error,
     accumulator::{Accumulator, Pass},
+    cross_check::CrossCheck,
     hotplug::HotplugWatch,
     inventory,
     ownership::{Auditor, Depth},
@@ -37,6 +38,7 @@ pub struct Sampler {
     hotplug: HotplugWatch,
     auditor: Auditor,
     witness: Option<Witness>,
+    cross_check: CrossCheck,
     /// The socket and number of each die that had a CPU online when the sources were opened.
     opened_dies: BTreeSet<(u32, u32)>,
     is_paused: bool,
@@ -65,6 +67,7 @@ impl Sampler {
             sources,
             rotator,
             witness,
+            cross_check: CrossCheck::default(),
             is_paused: false,
             has_new_header: false,
             needs_reopening: false,
@@ -99,6 +102,7 @@ impl Sampler {
         if let Some(witness) = self.witness.as_mut().filter(|_| pass == Pass::Mark) {
             self.auditor.doubts.extend(witness.check(sample));
         }
+        self.cross_check.check(sample);
         self.reader.log_failures(sample, &self.header);
         if self.is_paused {
             return;
@@ -152,6 +156,7 @@ impl Sampler {
         header.inventory.parts.extend(self.sources.parts());
         header.timed_units = self.reader.prepare(header, online);
         self.rotator.prepare(&mut header.series);
+        self.cross_check = CrossCheck::new(&header.series);
         self.witness.iter_mut().for_each(|witness| witness.prepare(&header.series));
     }
 

@@ -23,12 +23,17 @@ pub struct Cell {
     /// For a counter, what it shows less the total of its tap.
     pub value: u64,
     tap: Tap,
+    /// How many more reads fail.
+    pub failures: u32,
+}
+
+/// What others have left in a register. It is apart from the cell, which every read touches.
+#[derive(Clone, Copy)]
+pub struct Left {
     /// What it held at the start, or what another tool last left in it.
     pub expected: u64,
     /// What the kernel left in it, if the kernel has written it since.
-    pub left_by_kernel: Option<u64>,
-    /// How many more reads fail.
-    pub failures: u32,
+    pub by_kernel: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,11 +57,12 @@ pub struct Bank {
     /// Whether the program under test has written any of its registers.
     pub is_written: bool,
     pub cells: Box<[Cell]>,
+    pub left: Box<[Left]>,
 }
 
 impl Bank {
     pub fn new(design: &Arc<Design>, socket: u32, index: u32, place: u32) -> Bank {
-        let cell = |initial| Cell { value: initial, expected: initial, ..Cell::default() };
+        let cell = |initial| Cell { value: initial, ..Cell::default() };
         Bank {
             design: Arc::clone(design),
             socket,
@@ -67,6 +73,7 @@ impl Bank {
             watchdog: None,
             is_written: false,
             cells: design.registers.iter().map(|register| cell(register.initial)).collect(),
+            left: design.registers.iter().map(|it| Left { expected: it.initial, by_kernel: None }).collect(),
         }
     }
 
@@ -213,7 +220,7 @@ impl Bank {
     }
 
     pub fn place_after(&self, skip: u8) -> u32 {
-        self.place + u32::from(skip) * self.design.site.quantities().len() as u32
+        self.place + u32::from(skip)
     }
 
     fn is_on(&self, selector: u64) -> bool {

@@ -187,6 +187,7 @@ impl Load {
             ModifiedEvictions => evictions() * 0.09,
             ExclusiveEvictions => evictions() * 0.9,
             SharedEvictions => evictions() * 0.01,
+            SnoopsOfEvictions => evictions(),
             DramCycles => f64::from(part.dram_mhz) * 1e6,
             Activates => (reads + writes) * 0.45,
             PageConflicts => (reads + writes) * 0.15,

@@ -46,8 +46,10 @@ impl Tap {
 }
 
 pub struct Meter {
+    /// Quantity by quantity, since a sample reads a few quantities in every place.
     flows: Vec<Flow>,
-    /// For each site: its first flow, and how many places a socket has.
+    all_places: usize,
+    /// For each site: its first place, and how many places a socket has.
     sites: [(u32, u32); Site::ALL.len()],
     pub tsc_hz: f64,
     host_time: bool,
@@ -61,11 +63,11 @@ pub struct Meter {
 impl Meter {
     pub fn new(spec: &Spec) -> Meter {
         let part = spec.chip.part();
-        let mut flows = 0;
+        let mut all_places = 0;
         let sites = Site::ALL.map(|site| {
             let places = site.places(spec);
-            let first = flows;
-            flows += spec.sockets * places * site.quantities().len() as u32;
+            let first = all_places;
+            all_places += spec.sockets * places;
             (first, places)
         });
         let (tsc_hz, tsc) = if spec.host_time {
@@ -75,8 +77,10 @@ impl Meter {
             let first = if spec.boot == 0 { FIRST_TSC } else { TSC_AFTER_REBOOT + u64::from(spec.boot) };
             (f64::from(part.base_mhz) * 1e6, first)
         };
+        let most_quantities = Site::ALL.iter().map(|site| site.quantities().len()).max().unwrap_or(0);
         Meter {
-            flows: vec![Flow::default(); flows as usize],
+            flows: vec![Flow::default(); all_places as usize * most_quantities],
+            all_places: all_places as usize,
             sites,
             tsc_hz,
             host_time: spec.host_time,
@@ -96,7 +100,7 @@ impl Meter {
     pub fn place(&self, site: Site, socket: u32, index: u32) -> u32 {
         let (first, places) = self.sites[site as usize];
         let position = if site == Site::Cpu { index } else { socket * places + index };
-        first + position * site.quantities().len() as u32
+        first + position
     }
 
     /// Catches up with the host, if this node follows it.
@@ -122,7 +126,7 @@ impl Meter {
     pub fn total(&self, tap: Tap) -> u64 {
         let (mut slots, mut total) = (tap.slots, 0);
         while slots != 0 {
-            let flow = self.flows[(tap.place + slots.trailing_zeros()) as usize];
+            let flow = self.flows[tap.place as usize + slots.trailing_zeros() as usize * self.all_places];
             total += flow.base + (flow.rate * self.since_epoch) as u64;
             slots &= slots - 1;
         }
@@ -140,7 +144,7 @@ impl Meter {
 
     pub fn add(&mut self, quantity: Quantity, socket: u32, index: u32, count: u64) {
         let place = self.place(quantity.site(), socket, index) as usize;
-        self.flows[place + quantity.slot()].base += count;
+        self.flows[place + quantity.slot() * self.all_places].base += count;
     }
 
     /// From now on everything grows as `load` says, except on offline CPUs and garbage channels.
@@ -157,7 +161,9 @@ impl Meter {
                     _ => false,
                 };
                 let place = self.place(site, socket, index) as usize;
-                for (flow, &quantity) in self.flows[place..].iter_mut().zip(site.quantities()) {
+                for (flow, &quantity) in
+                    self.flows[place..].iter_mut().step_by(self.all_places).zip(site.quantities())
+                {
                     flow.rate =
                         if is_dead { 0.0 } else { load.rate(spec, self.tsc_hz, quantity, socket, index) };
                 }

@@ -149,11 +149,12 @@ impl Node {
         let mut changed = Vec::new();
         for bank in &state.board.banks {
             for (at, (register, cell)) in bank.design.registers.iter().zip(&bank.cells).enumerate() {
+                let left = bank.left[at];
                 let holds_a_count = matches!(register.role, Role::FullWidth(_) | Role::PerfMetrics);
                 let is_control = register.writable != 0 && !register.role.counts() && !holds_a_count;
-                if is_control && cell.value != cell.expected && Some(cell.value) != cell.left_by_kernel {
+                if is_control && cell.value != left.expected && Some(cell.value) != left.by_kernel {
                     let register = bank.name(at);
-                    changed.push(ChangedControl { register, expected: cell.expected, now: cell.value });
+                    changed.push(ChangedControl { register, expected: left.expected, now: cell.value });
                 }
             }
         }

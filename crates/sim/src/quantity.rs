@@ -81,7 +81,7 @@ quantities! {
         /// Operations, as AMD and Arm count them. See [`crate::Node::flops`].
         Flops;
     Slice: SliceCycles, SliceHits, SliceMisses, MissOccupancy, SliceWrites,
-        ModifiedEvictions, ExclusiveEvictions, SharedEvictions;
+        ModifiedEvictions, ExclusiveEvictions, SharedEvictions, SnoopsOfEvictions;
     Channel: DramCycles,
         /// Lines of 64 bytes.
         DramReads,

@@ -153,11 +153,13 @@ impl State {
         if bank.design.registers[register].role.counts() {
             bank.set(register, value, meter);
         }
-        for (position, (cell, before)) in bank.cells.iter_mut().zip(before).enumerate() {
+        for (position, ((cell, left), before)) in
+            bank.cells.iter().zip(&mut bank.left).zip(before).enumerate()
+        {
             if position == register || cell.value != before.value {
                 match writer {
-                    OtherWriter::Kernel => cell.left_by_kernel = Some(cell.value),
-                    OtherWriter::Tool => (cell.expected, cell.left_by_kernel) = (cell.value, None),
+                    OtherWriter::Kernel => left.by_kernel = Some(cell.value),
+                    OtherWriter::Tool => (left.expected, left.by_kernel) = (cell.value, None),
                 }
             }
         }

@@ -31,6 +31,11 @@ impl ArmCore {
         CORES.iter().take_while(|&core| !std::ptr::eq(core, self)).count()
     }
 
+    /// The width of the core, if it counts slots.
+    pub(crate) fn slots(&self) -> Option<&'static str> {
+        self.constants.iter().find(|(name, _)| *name == "slots").map(|&(_, slots)| slots)
+    }
+
     pub fn identify(cpu: &CpuIdentity) -> Option<&'static ArmCore> {
         CORES
             .iter()

@@ -59,6 +59,16 @@ pub(crate) struct PublishedEvent {
     /// The map lists it for one kind of core of a hybrid CPU.
     #[serde(skip)]
     pub is_hybrid: bool,
+    #[serde(skip)]
+    mesh_node: Option<MeshNode>,
+}
+
+/// A kind of node of Arm's mesh.
+#[derive(Clone)]
+pub(super) struct MeshNode {
+    /// The model of mesh that the file describes.
+    pub mesh: String,
+    pub kind: u64,
 }
 
 /// The numbers of a comma list. "Nothing" has several spellings.
@@ -84,12 +94,19 @@ fn counter_mask(list: &str) -> Result<u32, String> {
 }
 
 impl PublishedEvent {
-    /// A core event that is just a number.
-    pub(super) fn of_core(event_name: String, code: String, about: String) -> PublishedEvent {
+    /// An event of a core or of a mesh that is just a number.
+    pub(super) fn of_number(
+        event_name: String,
+        code: String,
+        about: String,
+        mesh_node: Option<MeshNode>,
+    ) -> PublishedEvent {
         PublishedEvent {
             event_name,
             event_code: Some(code),
             brief_description: Some(about),
+            unit: mesh_node.as_ref().map(|_| Unit::Cha.to_string()),
+            mesh_node,
             ..Self::default()
         }
     }
@@ -118,6 +135,13 @@ impl PublishedEvent {
         }
         let unit: Unit =
             unit_name.parse().map_err(|_| format!("hwtally does not drive {} units", excerpt(&unit_name)))?;
+        if let Some(MeshNode { mesh, kind }) = &self.mesh_node {
+            let terms = format!("type={kind:#x},eventid={:#x}", number(&self.event_code)?);
+            let caveat =
+                Some(format!("its number is that of a {mesh}, and the node's mesh may be another model"));
+            let event = processor.event_of_terms(unit, name, "arm_cmn", &terms);
+            return Ok(Event { standard_name: Some(name.clone()), caveat, ..event });
+        }
         if self.counter_type.as_deref() == Some("FREERUN") {
             return tables::named(name, model)
                 .ok_or("no address is known for this free-running counter".into());

@@ -1,4 +1,4 @@
-//! Arm's telemetry files, each of which describes one core.
+//! Arm's telemetry files, each of which describes one core or one mesh.
 
 use std::collections::BTreeMap;
 
@@ -6,11 +6,17 @@ use hwtally_model::CpuIdentity;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{event::PublishedEvent, metric::PublishedMetric};
+use super::{
+    event::{MeshNode, PublishedEvent},
+    metric::PublishedMetric,
+    published::Perfmon,
+};
 use crate::parse_number;
 
 #[derive(Deserialize)]
 pub(super) struct Telemetry {
+    #[serde(default)]
+    product_configuration: Product,
     events: BTreeMap<String, TelemetryEvent>,
     #[serde(default)]
     metrics: BTreeMap<String, TelemetryMetric>,
@@ -30,7 +36,7 @@ struct TelemetryEvent {
 struct TelemetryMetric {
     formula: String,
     description: String,
-    units: String,
+    units: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,19 +67,55 @@ pub(super) fn distance(file: &Value, cpu: &CpuIdentity) -> Option<u64> {
 }
 
 impl Telemetry {
-    pub fn into_records(self) -> (Vec<PublishedEvent>, Vec<PublishedMetric>) {
-        let Telemetry { events, metrics, groups } = self;
-        let event = |(name, event): (String, TelemetryEvent)| {
-            Some(PublishedEvent::of_core(name, event.code?, event.description))
-        };
+    /// `node` is set for a part of a mesh.
+    pub fn add_to(self, perfmon: &mut Perfmon, node: Option<&MeshNode>) {
+        let Telemetry { events, metrics, groups, .. } = self;
+        for (name, TelemetryEvent { code, description }) in events {
+            code.into_iter().for_each(|code| {
+                perfmon.add_event(PublishedEvent::of_number(
+                    name.clone(),
+                    code,
+                    description.clone(),
+                    node.cloned(),
+                ))
+            });
+        }
         let mut groups_of = BTreeMap::<_, String>::new();
         for (group, MetricGroup { metrics }) in groups.metrics {
             metrics.into_iter().for_each(|metric| groups_of.entry(metric).or_default().extend([&group, ";"]));
         }
         let metric = |(name, TelemetryMetric { formula, description, units })| {
             let groups = groups_of.remove(&name).unwrap_or_default();
+            let (formula, units) =
+                (formula.replace("SYS_CMN_CYCLES", "dtc_cycles"), units.unwrap_or_default());
             PublishedMetric::of_plain_formula(name, formula, units, description, groups)
         };
-        (events.into_iter().filter_map(event).collect(), metrics.into_iter().map(metric).collect())
+        perfmon.metrics.extend(metrics.into_iter().map(metric));
+    }
+}
+
+/// The file of a CMN mesh, which describes each kind of node as a core's file does its core.
+#[derive(Deserialize)]
+pub(super) struct Mesh {
+    product_configuration: Product,
+    components: BTreeMap<String, Telemetry>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Product {
+    product_name: String,
+    /// The kernel's `type` for a kind of node.
+    device_id: Option<u64>,
+}
+
+impl Mesh {
+    pub fn add_to(self, perfmon: &mut Perfmon) {
+        for component in self.components.into_values() {
+            if let Some(kind) = component.product_configuration.device_id {
+                let mesh = self.product_configuration.product_name.clone();
+                component.add_to(perfmon, Some(&MeshNode { mesh, kind }));
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod caches;
 mod cores;
 mod gpu;
+mod measures;
 mod node;
 mod portable;
 mod row;
@@ -11,6 +12,7 @@ mod uncore;
 use hwtally_model::Unit;
 pub use portable::LEGACY_LABELS;
 use row::Row;
+pub use uncore::EVICTION_WITNESS;
 
 use crate::{
     Encoding, Event, Model, Programmable,

@@ -1,19 +1,11 @@
 //! The rest of the node: memory, stalls, storage, Ethernet and power meters, all from the kernel's files.
 
-use hwtally_model::{
-    Kind, Quantity,
-    Unit::{self, Disk, Ethernet, Lustre, Memory, Nfs, Os, Power},
-};
+use hwtally_model::Unit::{Disk, Ethernet, Lustre, Memory, Nfs, Os, Power};
 
 use super::row::{Code, Row, row};
 use crate::model_set::{ANY, ModelSet};
 
 const FILE: &[(ModelSet, Code)] = &[(ANY, Code::File)];
-
-/// The kernel weighs each CPU's stalls by its busy time in timer ticks, of which there are at least 100 a second.
-const STALLS: Quantity = Quantity::OWN_TIME.in_steps_of(0.01);
-/// Cray's controller refreshes its files ten times a second.
-const CRAY_ENERGY: Quantity = Quantity::ENERGY.in_steps_of(0.1);
 
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
@@ -48,15 +40,3 @@ pub(super) const ROWS: &[Row] = &[
     row(Power, "grace.cpu_power", "The cores' part of the socket's power", FILE),
     row(Power, "grace.sysio_power", "The fabric's and the links' part of the socket's power", FILE),
 ];
-
-/// What one of these rows measures, unless it is a plain count.
-pub(super) fn measures(unit: Unit, name: &str) -> Option<(Kind, Quantity)> {
-    Some(match (unit, name.split_once('.')?) {
-        (Memory, _) => (Kind::Gauge, Quantity::BYTES),
-        (Os, ("pressure", _)) => (Kind::Counter, STALLS),
-        (Ethernet, _) | (Disk | Nfs | Lustre, (_, "read" | "written")) => (Kind::Counter, Quantity::BYTES),
-        (Power, ("grace", _)) => (Kind::Gauge, Quantity::NODE_POWER),
-        (Power, (_, what)) if what.ends_with("energy") => (Kind::Counter, CRAY_ENERGY),
-        _ => return None,
-    })
-}

@@ -1,11 +1,10 @@
 //! The shape of the built-in tables.
 
-use hwtally_model::{EventId, Kind, Quantity, Unit};
+use hwtally_model::{EventId, Unit};
 
+use super::measures::measures;
 use crate::{
-    Encoding, Event, Model, Programmable,
-    event::CPU_TIME,
-    fields,
+    Encoding, Event, Model, Programmable, fields,
     identity::CounterConfig,
     layout,
     model_set::{self, ModelSet},
@@ -31,9 +30,6 @@ pub(super) enum Code {
     Cache(u64),
     File,
 }
-
-/// RAPL's registers are updated about once a millisecond.
-const RAPL_STEP_SECONDS: f64 = 0.001;
 
 pub(crate) struct Row {
     pub name: &'static str,
@@ -90,7 +86,7 @@ impl Row {
         };
         let caveat = matches!(self.code(model)?, Code::Unpublished(_))
             .then(|| "the encoding is that of other generations; none is published for this CPU".into());
-        let (standard_name, (kind, quantity)) = (Some(self.name.into()), self.measures());
+        let (standard_name, (kind, quantity)) = (Some(self.name.into()), measures(self.unit, self.name));
         Some(Event {
             standard_name,
             kind,
@@ -98,28 +94,5 @@ impl Row {
             caveat,
             ..Event::new(self.unit, id, self.name, encoding)
         })
-    }
-
-    fn measures(&self) -> (Kind, Quantity) {
-        if let Some(measures) = super::node::measures(self.unit, self.name) {
-            return measures;
-        }
-        let counter = |quantity| (Kind::Counter, quantity);
-        match (self.unit, self.name) {
-            (Unit::Rapl, "PKG_THROTTLED") => counter(Quantity::SUMMED_TIME.in_steps_of(RAPL_STEP_SECONDS)),
-            (Unit::Rapl, _) => counter(Quantity::ENERGY.in_steps_of(RAPL_STEP_SECONDS)),
-            (Unit::Package, "TEMPERATURE") => (Kind::Gauge, Quantity::TEMPERATURE),
-            (Unit::Package, "THERM_STATUS" | "CORE_LIMIT_REASONS" | "RING_LIMIT_REASONS") => {
-                (Kind::Bits, Quantity::EVENTS)
-            }
-            (Unit::Gpu, name) => super::gpu::measures(name),
-            (Unit::Power, _) => (Kind::Gauge, Quantity::NODE_POWER),
-            (Unit::Net, _) => counter(Quantity::BYTES),
-            (Unit::Iio, name) if name.contains("BANDWIDTH") => counter(Quantity::BYTES),
-            (Unit::Software, "cpu-clock" | "task-clock") => counter(Quantity::SUMMED_TIME),
-            (Unit::Os, name) if name.starts_with("cpu.") => counter(CPU_TIME),
-            (Unit::Os, "hugepages.free") => (Kind::Gauge, Quantity::EVENTS),
-            _ => counter(Quantity::EVENTS),
-        }
     }
 }

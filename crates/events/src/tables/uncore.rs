@@ -9,6 +9,9 @@ const ALWAYS_RUNS: &[(ModelSet, Code)] = &[(INTEL | AMD, FreeRunning)];
 /// The kernel offers these on most CPUs.
 const ALWAYS_RUNS_ANYWHERE: &[(ModelSet, Code)] = &[(ANY, FreeRunning)];
 
+/// The published event against which Sapphire Rapids' unpublished evictions are checked.
+pub const EVICTION_WITNESS: &str = "UNC_CHA_CORE_SNP.EVICT";
+
 /// The bits that make an L3 counter see all slices and threads.
 const WHOLE_L3_ZEN2: u64 = 0xFF0F << 48;
 const WHOLE_L3: u64 = 0x0300_C000 << 32;
@@ -26,6 +29,7 @@ pub(super) const ROWS: &[Row] = &[
         &[(SKX | ICX | GNR, Select(0x023D)), (SPR, Unpublished(0x023D))]),
     row(Cha, "UNC_CHA_SF_EVICTION.S_STATE", "Shared lines evicted by the snoop filter",
         &[(SKX | ICX | GNR, Select(0x043D)), (SPR, Unpublished(0x043D))]),
+    row(Cha, EVICTION_WITNESS, "Snoops that evictions sent, to one core or to several", &[(SPR, Select(0x8333))]),
     row(Cha, "UNC_CHA_XSNP_RESP.EVICT_RSP_HITFSE", "Eviction snoops that found a clean line", &[(SKX, Select(0x8132))]),
     row(Cha, "UNC_CHA_REQUESTS.READS", "Reads of this socket's memory", &[(INTEL, Select(0x0350))]),
     row(Cha, "UNC_CHA_REQUESTS.READS_REMOTE", "Reads of this socket's memory by other sockets", &[(INTEL, Select(0x0250))]),

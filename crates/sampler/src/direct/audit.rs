@@ -27,13 +27,15 @@ pub fn check(claims: &mut Claims, rounds: &mut Rounds, audit: &mut Audit<'_>) ->
         rounds.read_all(&mut claims.bus);
         losers.extend(judge(claims, rounds, audit));
     }
-    let has_retaken = claims.is_locked && retake(claims, &losers, audit);
+    let has_retaken = claims.is_locked && claims.has_waiting && retake(claims, &losers, audit);
     let CounterPlan { freezes, boxes, .. } = &mut claims.plan;
     let has_frozen_or_thawed = freezes.judge(audit, |switch| {
         let stopped = boxes.iter().filter(|ours| switch.stops(ours.pmu_box.id));
         stopped.flat_map(|ours| ours.counting_columns()).collect()
     });
-    restart_strays(claims, audit);
+    if claims.has_limited_counters || audit.flags.contains(&Flag::IMPLAUSIBLE) {
+        restart_strays(claims, audit);
+    }
     !losers.is_empty() || has_retaken || has_frozen_or_thawed
 }
 

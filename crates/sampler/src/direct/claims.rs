@@ -23,6 +23,10 @@ pub struct Claims {
     pub rule: ClaimRule,
     /// Whether we hold the journal's lock, without which we write nothing.
     pub is_locked: bool,
+    /// Whether any counter was waiting when the counters last changed hands.
+    pub has_waiting: bool,
+    /// Whether some counter must not reach its top.
+    pub has_limited_counters: bool,
     /// Changes of earlier runs that we can neither undo nor use. They stay in the journal.
     pub stranded: Vec<Change>,
 }

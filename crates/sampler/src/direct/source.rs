@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hwtally_events::Event;
+use hwtally_events::{Event, layout::Overflow};
 use hwtally_hw::environment;
 use hwtally_model::{CpuList, Doubt, Flag, Sequence, Tsc, Unit};
 
@@ -62,7 +62,19 @@ impl DirectSource {
         }
         let fix = probe.with_fix(String::new());
         let bus = probe.discovery.bus;
-        let mut claims = Claims { node, bus, plan, journal, rule, is_locked: true, stranded: Vec::new() };
+        let has_limited_counters =
+            plan.boxes.iter().any(|it| it.pmu_box.counters.registers.overflow != Overflow::Wraps);
+        let mut claims = Claims {
+            node,
+            bus,
+            plan,
+            journal,
+            rule,
+            is_locked: true,
+            has_waiting: false,
+            has_limited_counters,
+            stranded: Vec::new(),
+        };
         claims.adopt(leftovers);
         let failures = claims.reconcile(Some(0));
         let barred = drop_failed(&mut claims, failures, &fix);
@@ -82,6 +94,8 @@ impl DirectSource {
     }
 
     fn update_reads(&mut self) {
+        let mut counters = self.claims.plan.boxes.iter().flat_map(|ours| &ours.counters);
+        self.claims.has_waiting = counters.any(|counter| counter.is_waiting());
         self.read_list = ReadList::new(&self.claims.plan, &self.claims.bus);
         for (at, ours) in self.claims.plan.boxes.iter().enumerate() {
             self.rounds.watch(at, ours.watched(), ours.counting_columns());

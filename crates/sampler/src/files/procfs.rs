@@ -1,10 +1,10 @@
 //! CPU times, context switches, and huge-page and NUMA counters, from the tables in procfs.
 
-use std::{collections::BTreeMap, io};
+use std::io;
 
 use hwtally_events::Event;
 use hwtally_hw::{Access, Device};
-use hwtally_model::{Backend, Dimension, Flag, Place, PlaceKind};
+use hwtally_model::{Backend, Dimension, Flag, Place};
 
 use super::{file::unreadable, offer::Offer};
 use crate::source::{NodeContext, RawSeries, Readings, Source};
@@ -67,12 +67,10 @@ fn open_table(offer: &mut Offer<'_>, path: &str) -> Option<Box<dyn Source>> {
             Ok(vec![(word.to_owned(), Figure { series, numbers: 1 })])
         }));
     }
-    let mut table = Table { file: file?.ok()?, figures: Vec::new(), by_word: BTreeMap::new() };
-    for (word, figure) in figures {
-        table.by_word.entry(word).or_default().push(table.figures.len());
-        table.figures.push(figure);
-    }
-    (!table.figures.is_empty()).then(|| Box::new(table) as Box<dyn Source>)
+    let (series, absences, by_cpu, by_word) = Default::default();
+    let mut table = Table { file: file?.ok()?, series, absences, by_cpu, by_word };
+    figures.into_iter().for_each(|(word, figure)| table.add(word, figure));
+    (!table.series.is_empty()).then(|| Box::new(table) as Box<dyn Source>)
 }
 
 fn cpu_times(node: &NodeContext, event: &Event, numbers: u8) -> Vec<(String, Figure)> {
@@ -128,44 +126,58 @@ struct Figure {
     numbers: u8,
 }
 
+/// The position of a figure's series, and its `numbers`.
+type Sum = (usize, u8);
+
 struct Table {
     file: TextFile,
-    figures: Vec<Figure>,
-    by_word: BTreeMap<String, Vec<usize>>,
+    series: Vec<RawSeries>,
+    /// The flag of each series whose line is not in the file.
+    absences: Vec<Flag>,
+    /// The figures of the lines of CPUs, by number, and those of other lines, by first word.
+    by_cpu: Vec<Vec<Sum>>,
+    by_word: Vec<(String, Vec<Sum>)>,
 }
 
-impl Figure {
-    fn value(&self, line: &str) -> Option<u64> {
-        let mut words = line.split_ascii_whitespace();
-        (0..=self.numbers.ilog2()).try_fold(0_u64, |sum, at| {
-            let word = words.next()?;
-            if self.numbers >> at & 1 == 1 { sum.checked_add(word.parse().ok()?) } else { Some(sum) }
-        })
-    }
-
-    fn is_per_cpu(&self) -> bool {
-        self.series.series.place.kind == PlaceKind::Cpu
+impl Table {
+    fn add(&mut self, word: String, Figure { series, numbers }: Figure) {
+        let sum = (self.series.len(), numbers);
+        match series.series.place.cpu_id().map(|id| id as usize) {
+            Some(cpu) => {
+                self.by_cpu.resize_with(self.by_cpu.len().max(cpu + 1), Vec::new);
+                self.by_cpu[cpu].push(sum);
+                self.absences.push(Flag::OFFLINE);
+            }
+            None => {
+                self.by_word.push((word, vec![sum]));
+                self.absences.push(Flag::READ_FAILED);
+            }
+        }
+        self.series.push(series);
     }
 }
 
 impl Source for Table {
     fn raw_series(&self) -> Vec<RawSeries> {
-        self.figures.iter().map(|figure| figure.series.clone()).collect()
+        self.series.clone()
     }
 
     fn read(&mut self, Readings { raw, flags, .. }: Readings<'_>) {
         if self.file.refresh().is_err() {
             return flags.fill(Flag::READ_FAILED);
         }
-        for (figure, flag) in self.figures.iter().zip(&mut *flags) {
-            *flag = if figure.is_per_cpu() { Flag::OFFLINE } else { Flag::READ_FAILED };
-        }
+        flags.copy_from_slice(&self.absences);
         for (word, line) in self.file.lines() {
-            for &at in self.by_word.get(word).into_iter().flatten() {
-                let figure = &self.figures[at];
-                (raw[at], flags[at]) = match figure.value(line) {
+            let cpu = word.strip_prefix("cpu").and_then(|number| number.parse::<usize>().ok());
+            let named = || self.by_word.iter().find(|(own, _)| own == word).map(|(_, sums)| sums);
+            let Some(sums) = cpu.map_or_else(named, |cpu| self.by_cpu.get(cpu)) else { continue };
+            let mut words = line.split_ascii_whitespace();
+            let parsed: [Option<u64>; 8] = std::array::from_fn(|_| words.next()?.parse().ok());
+            for &(at, numbers) in sums {
+                let mut chosen = (0..8).filter(|bit| numbers >> bit & 1 == 1).map(|bit| parsed[bit]);
+                (raw[at], flags[at]) = match chosen.try_fold(0_u64, |sum, number| sum.checked_add(number?)) {
                     // After a larger fall the sampler starts a new baseline.
-                    Some(value) if figure.is_per_cpu() && value.abs_diff(raw[at]) <= ROUNDING_TICKS => {
+                    Some(value) if cpu.is_some() && value.abs_diff(raw[at]) <= ROUNDING_TICKS => {
                         (value.max(raw[at]), Flag::OK)
                     }
                     Some(value) => (value, Flag::OK),

@@ -1,5 +1,6 @@
 //! Tools that write to the registers of a unit which the kernel programs for us.
 
+use hwtally_events::EVICTION_WITNESS;
 use hwtally_model::{Flag, Unit};
 use hwtally_sampler::{Sampler, Settings};
 use hwtally_sim::{Chip, Node, PerfStat, Quantity, Spec};
@@ -173,7 +174,9 @@ fn a_frozen_socket_is_noticed() {
         rig.ticks(2);
         assert!(rig.doubts[0].detail.contains("froze the uncore of socket 1"), "{:?}", rig.doubts);
         assert_eq!(
-            Vec::from_iter(rig.amiss().iter().map(|it| (it.0, it.1.socket))),
+            Vec::from_iter(
+                rig.amiss().iter().map(|it| (it.0, it.1.socket)).filter(|it| it.0 != EVICTION_WITNESS)
+            ),
             [("E", Some(1)); 3],
             "{chip:?}"
         );

@@ -2,7 +2,7 @@
 
 use hwtally_model::{Flag, Unit};
 use hwtally_sampler::{BackendChoice, Settings};
-use hwtally_sim::{Chip, Node, Quantity, Spec};
+use hwtally_sim::{Chip, Load, Node, Quantity, Spec};
 
 use crate::rig::*;
 
@@ -103,4 +103,41 @@ fn the_watchdogs_counter_is_left_free_on_a_cpu_that_comes_online_later() {
     rig.mark_after(1.0);
     assert_eq!(rig.history(rig.column(CYCLES, 1, 7)), [Flag::HOTPLUG, Flag::OK]);
     rig.close();
+}
+
+#[test]
+fn sapphire_rapids_evictions_are_withdrawn_while_the_published_snoops_contradict_them() {
+    use Quantity::{ExclusiveEvictions, ModifiedEvictions, SharedEvictions, SnoopsOfEvictions};
+    let states = ["UNC_CHA_SF_EVICTION.M_STATE", EVICTIONS, "UNC_CHA_SF_EVICTION.S_STATE"];
+    let mut rig = after_a_second(small_of(Chip::SapphireRapids), &by_default(&states));
+    for silent in [&[ModifiedEvictions, ExclusiveEvictions, SharedEvictions][..], &[SnoopsOfEvictions], &[]] {
+        rig.node.set_load(Load { exact: silent.iter().map(|&it| (it, 0.0)).collect(), ..Load::stream() });
+        rig.tick_after(1.0);
+    }
+    let history = rig.history(rig.column(EVICTIONS, 0, 0));
+    assert_eq!(history, [Flag::OK, Flag::CONTRADICTED, Flag::CONTRADICTED, Flag::OK]);
+}
+
+#[test]
+fn granite_rapids_says_which_evictions_are_experimental() {
+    for (event, is_said) in [(EVICTIONS, true), ("UNC_CHA_SF_EVICTION.M_STATE", false)] {
+        let rig = after_a_second(small_of(Chip::GraniteRapids), &by_default(&[event]));
+        assert_eq!(rig.header.notes.iter().any(|note| note.contains("experimental")), is_said);
+    }
+}
+
+#[test]
+fn a_umc_event_is_reopened_before_it_sticks_and_is_not_ok_if_it_did() {
+    let mut rig = Rig::on(Node::new(small_of(Chip::Zen4)), &through_perf(&["UMC_CAS_CMD.RD"]));
+    let per_second = 5e8;
+    rig.node.set_load(Load { exact: vec![(Quantity::DramReads, per_second)], ..Load::stream() });
+    let (column, day) = (rig.column("UMC_CAS_CMD.RD", 0, 0), 86_400.0);
+    (0..20).for_each(|_| rig.tick_after(day));
+    let counted = rig.samples[20].values[column] - rig.samples[0].values[column];
+    assert!(
+        counted > 3 << 48 && (counted as f64 / (20.0 * day * per_second) - 1.0).abs() < 1e-6,
+        "{counted}"
+    );
+    rig.tick_after(7.0 * day);
+    assert_eq!(rig.history(column).last(), Some(&Flag::STUCK));
 }

@@ -61,7 +61,7 @@ fn power_on(bank: &mut Bank, spec: &Spec, meter: &crate::meter::Meter) {
             Role::Free(..) if meter.seconds() == 0.0 => cell.value = register.held.min(bit(50)) / 5,
             _ => {}
         }
-        cell.expected = cell.value;
+        bank.left[at].expected = cell.value;
     }
     bank.rewire(meter);
 }

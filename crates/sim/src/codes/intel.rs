@@ -70,6 +70,8 @@ const EVICTIONS: &[Code] = &[
     with_bits(0x3D, 0x04, SharedEvictions),
 ];
 
+const SNOOPS: &[Code] = &[with_bits(0x33, 0x83, SnoopsOfEvictions)];
+
 /// Occupancy is counted on counter 0 alone.
 fn cha_counters(selector: u64) -> u32 {
     if matches!(event(selector), 0x11 | 0x36) { 1 } else { 0xF }
@@ -179,7 +181,7 @@ const fn cha(lists: &'static [&'static [Code]]) -> Codes {
 
 pub const ICE_LAKE_CHA: Codes = cha(&[CHA, TOR, EVICTIONS, &[exactly(0x00, 0x00, SliceCycles)]]);
 /// Intel publishes no eviction event for it; these are the codes of the generations on either side.
-pub const SAPPHIRE_CHA: Codes = cha(&[CHA, TOR, EVICTIONS, &[exactly(0x01, 0x00, SliceCycles)]]);
+pub const SAPPHIRE_CHA: Codes = cha(&[CHA, TOR, EVICTIONS, SNOOPS, &[exactly(0x01, 0x00, SliceCycles)]]);
 pub const GRANITE_CHA: Codes = cha(&[CHA, TOR, EVICTIONS, &[exactly(0x01, 0x00, SliceCycles)]]);
 
 pub const ICE_LAKE_IMC: Codes = Codes::of(&[&[

@@ -96,10 +96,5 @@ pub fn uncore(board: &Board, socket: u32, config: u64) -> Result<Signal, Errno> 
     };
     let site = quantities[0].site();
     let first = tap(board.meter.place(site, socket, 0), quantities);
-    Ok(Signal::Sum {
-        first,
-        places: board.meter.places(site),
-        stride: site.quantities().len() as u32,
-        factor,
-    })
+    Ok(Signal::Sum { first, places: board.meter.places(site), factor })
 }

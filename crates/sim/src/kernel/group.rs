@@ -37,22 +37,23 @@ impl Accumulator {
     }
 }
 
+/// What a read does not need is boxed, so that a group takes few cache lines.
 pub struct GroupMember {
     /// A position among the kernel's PMUs.
     pub pmu: usize,
     pub attributes: Attributes,
-    pub event: KernelEvent,
+    pub event: Box<KernelEvent>,
     /// The counter that it is on, as a bit number of [`super::event::Demand::counters`].
     pub counter: Option<u32>,
     pub count: Accumulator,
     /// What really happened while the event was enabled.
-    pub truth: Accumulator,
+    pub truth: Box<Accumulator>,
 }
 
 impl GroupMember {
     pub fn new(pmu: usize, attributes: Attributes, event: KernelEvent, board: &Board) -> GroupMember {
         let [count, truth] = [(); 2].map(|()| Accumulator::new(event.signal, board));
-        GroupMember { pmu, attributes, event, counter: None, count, truth }
+        GroupMember { pmu, attributes, event: event.into(), counter: None, count, truth: truth.into() }
     }
 }
 

@@ -6,8 +6,8 @@ use crate::{board::Board, meter::Tap};
 pub enum Signal {
     /// The tap's total times a factor.
     Tap(Tap, f64),
-    /// The sum over so many `places`, `stride` apart, of which `first` taps the first, times a factor.
-    Sum { first: Tap, places: u32, stride: u32, factor: u64 },
+    /// The sum over so many `places` in a row, of which `first` taps the first, times a factor.
+    Sum { first: Tap, places: u32, factor: u64 },
     /// So many counts a second.
     Clock(f64),
     /// A counter, by the positions of its bank and of itself there.
@@ -23,9 +23,9 @@ impl Signal {
             Signal::Register { bank, register } => board.banks[bank].unwrapped(register, meter),
             Signal::Tap(tap, factor) if factor >= 1.0 => meter.total(tap).wrapping_mul(factor as u64),
             Signal::Tap(tap, factor) => (meter.total(tap) as f64 * factor) as u64,
-            Signal::Sum { first, places, stride, factor } => (0..places)
-                .map(|at| meter.total(Tap { place: first.place + at * stride, ..first }) * factor)
-                .sum(),
+            Signal::Sum { first, places, factor } => {
+                (0..places).map(|at| meter.total(Tap { place: first.place + at, ..first }) * factor).sum()
+            }
             Signal::Clock(rate) => (meter.seconds() * rate).round() as u64,
         }
     }
