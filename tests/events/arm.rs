@@ -26,6 +26,7 @@ const N1: u32 = 0x413F_D0C1;
 const V1: u32 = 0x411F_D401;
 const N2: u32 = 0x410F_D490;
 const N2_R0P3: u32 = 0x410F_D493;
+const COBALT: u32 = 0x6D0F_D490;
 const V2: u32 = 0x410F_D4F0;
 const V3: u32 = 0x410F_D840;
 const A64FX: u32 = 0x461F_0010;
@@ -103,7 +104,7 @@ fn every_spelling_of_an_arm_event_has_one_identity() {
 
 #[test]
 fn every_profile_gives_ipc_on_every_core_and_no_l3_figure_comes_from_l1() {
-    for midr in [N1, V1, N2, N2_R0P3, V2, V3, A64FX, CORTEX_A72] {
+    for midr in [N1, V1, N2, N2_R0P3, COBALT, V2, V3, A64FX, CORTEX_A72] {
         for name in Profile::builtin_names() {
             let header = recorded(midr, &profile(name), &[]);
             assert!(binding(&header, "ipc").is_ok(), "{name} on {midr:#x}");
@@ -121,7 +122,7 @@ fn every_profile_gives_ipc_on_every_core_and_no_l3_figure_comes_from_l1() {
 
 #[test]
 fn flops_weigh_sve_by_the_vector_length_and_are_an_estimate() {
-    for (midr, flops) in [(V1, 105.0), (N2, 55.0), (V2, 55.0), (V3, 55.0), (A64FX, 205.0)] {
+    for (midr, flops) in [(V1, 105.0), (N2, 55.0), (COBALT, 55.0), (V2, 55.0), (V3, 55.0), (A64FX, 205.0)] {
         let header = recorded(midr, &profile("flops"), &[]);
         assert_eq!(
             value(&header, "flops", |event| if event.contains("SCALE") { 100.0 } else { 10.0 }),

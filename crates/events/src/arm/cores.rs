@@ -70,6 +70,12 @@ pub(super) static CORES: &[ArmCore] = &[
         events: &[LAST_LEVEL, SLOTS, VECTORS], formulas: &[CACHES, TOP_DOWN, FLOPS],
         constants: &[("slots", "8"), ("sve", "1"), ("idle", "0"), FLUSH, FRONT, BACK],
     },
+    // Azure's Cobalt 100 is the first revision of Neoverse N2, with its erratum.
+    ArmCore {
+        name: "cobalt-100", part: (0x6D, 0xD49), revisions: ALL_REVISIONS,
+        events: &[LAST_LEVEL, SLOTS, VECTORS], formulas: &[CACHES, TOP_DOWN, FLOPS],
+        constants: &[("slots", "5"), ("sve", "1"), ("idle", "1"), FLUSH, FRONT, BACK],
+    },
     ArmCore {
         name: "a64fx", part: (FUJITSU, 0x001), revisions: ALL_REVISIONS,
         events: &[VECTORS, A64FX], formulas: &[FLOPS, A64FX_FORMULAS], constants: &[("sve", "4")],
