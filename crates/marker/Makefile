@@ -11,7 +11,7 @@ BUILT ?= ../../target/release
 all: $(BUILT)/libhwtally_marker.so
 
 # Cargo runs only when a source is newer, so that `make && sudo make install` needs none as root.
-../../target/release/libhwtally_marker.so: $(wildcard ../*/src/*.rs) ../../Cargo.lock
+../../target/release/libhwtally_marker.so: $(shell find .. -name "*.rs") ../../Cargo.lock
 	cargo build --release --locked --package hwtally-marker --target-dir ../../target
 	touch $@
 

@@ -82,6 +82,24 @@ impl SamplingArgs {
         format!("{self:?}") != format!("{:?}", SamplingArgs::default())
     }
 
+    /// The events that the flags or their config file choose, if they choose any.
+    pub fn request(&self) -> Result<Option<Request>> {
+        let request = self.config()?.request()?;
+        let is_chosen =
+            request.profile.is_some() || !request.events.is_empty() || !request.metrics.is_empty();
+        Ok(is_chosen.then_some(request))
+    }
+
+    fn config(&self) -> Result<Config> {
+        Ok(self.over(self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default()))
+    }
+
+    /// Whether any flag is given that says more than which events to count.
+    pub fn says_how(&self) -> bool {
+        let (events, metrics) = Default::default();
+        SamplingArgs { profile: None, events, metrics, event_files: None, ..self.clone() }.any_given()
+    }
+
     /// Whether these flags, and not a file or the node, are the cause of `error`.
     pub fn is_wrong_call(&self, error: &anyhow::Error) -> bool {
         let is_wrong = |cause: &(dyn std::error::Error + 'static)| {
@@ -94,7 +112,7 @@ impl SamplingArgs {
 
     /// What the flags, and the config file that they name, ask for.
     pub fn plan(&self) -> Result<Plan> {
-        let config = self.over(self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default());
+        let config = self.config()?;
         config.plan(config.machine()?)
     }
 
@@ -132,15 +150,18 @@ impl Config {
         })
     }
 
-    pub fn plan(&self, machine: Arc<dyn Machine>) -> Result<Plan> {
-        let request = Request {
+    fn request(&self) -> Result<Request> {
+        Ok(Request {
             profile: self.profile.as_deref().map(Profile::load).transpose()?,
             events: self.events.clone(),
             metrics: self.metrics.clone(),
             event_files: self.event_files.clone(),
-        };
+        })
+    }
+
+    pub fn plan(&self, machine: Arc<dyn Machine>) -> Result<Plan> {
         let settings = Settings {
-            request,
+            request: self.request()?,
             backend: self.backend.unwrap_or_default(),
             force: self.force,
             rotation: if self.rotate { Rotation::OverTime } else { Rotation::Off },

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use hwtally_model::{Edge, Labels, Mark, MarkKind, Tsc, Values, WindowId};
+use hwtally_model::{Accounts, Edge, Labels, Mark, MarkKind, Tsc, Values, WindowId};
 use hwtally_protocol::{Refusal, Reply};
 
 use crate::delay::Arrival;
@@ -24,6 +24,7 @@ pub struct PendingMark {
     pub kind: MarkKind,
     pub labels: Labels,
     pub values: Values,
+    pub accounts: Option<Box<Accounts>>,
     pub timing: Timing,
     /// This is `None` for a mark that the daemon makes by itself.
     pub arrival: Option<Arrival>,
@@ -35,7 +36,7 @@ impl PendingMark {
     /// A mark that the daemon makes by itself.
     pub fn bare(window: WindowId, kind: MarkKind, timing: Timing) -> Self {
         let (labels, values, expires) = Default::default();
-        PendingMark { window, kind, labels, values, timing, arrival: None, expires }
+        PendingMark { window, kind, labels, values, accounts: None, timing, arrival: None, expires }
     }
 }
 
@@ -50,8 +51,7 @@ pub struct PlacedMark {
 
 /// The end of a window that nobody ended.
 pub fn expiry(window: WindowId, edge: Edge) -> Mark {
-    let (labels, values) = Default::default();
-    Mark { window, kind: MarkKind::Expire, edge, start_delay: None, labels, values }
+    Mark::bare(window, MarkKind::Expire, edge)
 }
 
 /// The client that waits for the answers to a batch.

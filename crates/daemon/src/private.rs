@@ -7,11 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use hwtally_protocol::{Client, DEFAULT_TIMEOUT};
+use hwtally_protocol::{Client, DEFAULT_TIMEOUT, Status};
 use hwtally_store::Options;
 use tempfile::TempDir;
 
 use crate::{
+    lock::locked,
     paths::Trust,
     plan::Plan,
     policy::Policy,
@@ -59,6 +60,11 @@ impl PrivateDaemon {
 
     pub fn recording(&self) -> &Path {
         &self.daemon.recording
+    }
+
+    /// What does not change while it runs. The counts are 0.
+    pub fn status(&self) -> Status {
+        locked(&self.daemon.health.description).clone()
     }
 
     /// How many windows the recording had before this daemon.

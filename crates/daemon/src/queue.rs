@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use hwtally_model::{Flag, Header, Record, Sample, Sequence, Tsc, WallTime};
+use hwtally_model::{Flag, Header, Labels, Record, Sample, Sequence, Tsc, WallTime, WindowId};
 use hwtally_sampler::Occasion;
 
 use crate::{
@@ -33,6 +33,8 @@ pub enum Entry {
     Sample(QueuedSample),
     Record(Box<Record>),
     Marks(Batch<PlacedMark>),
+    /// Labels to add to an open window.
+    Relabel(WindowId, Labels),
     Storage(Box<Storage>),
     /// The sampler has stopped.
     Close,

@@ -4,7 +4,7 @@
 use nix::unistd::{SysconfVar, sysconf};
 
 pub use self::native::{LEGACY_SYSCALLS, TSC_SKEW};
-pub(crate) use self::native::{cpuid, timestamp};
+pub(crate) use self::native::{cpuid, read_counter, timestamp, user_read_bits};
 
 /// The size of an ordinary page. It is 4 KiB on x86-64, and often 64 KiB on Arm servers.
 pub fn page_bytes() -> usize {
@@ -30,6 +30,22 @@ mod native {
     pub fn timestamp() -> u64 {
         // SAFETY: every x86-64 processor has RDTSC, and it touches no memory.
         unsafe { x86_64::_rdtsc() }
+    }
+
+    /// The bits of `config1` that ask for reads from user mode. Mapping the event's page is enough here.
+    pub fn user_read_bits() -> u64 {
+        0
+    }
+
+    /// # Safety
+    /// The page of an event of this thread must allow the read, and have given `counter`.
+    pub unsafe fn read_counter(counter: u32) -> u64 {
+        let (low, high): (u32, u32);
+        // SAFETY: the caller has the kernel's leave, and the read touches no memory.
+        unsafe {
+            std::arch::asm!("rdpmc", in("ecx") counter, out("eax") low, out("edx") high, options(nostack, preserves_flags));
+        }
+        u64::from(high) << 32 | u64::from(low)
     }
 
     pub fn cpuid(leaf: u32, subleaf: u32) -> io::Result<[u32; 4]> {
@@ -60,6 +76,32 @@ mod native {
             asm!("isb", "mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags));
         }
         ticks
+    }
+
+    /// The bits of `config1` that ask for reads from user mode, where the admin allows those.
+    pub fn user_read_bits() -> u64 {
+        let is_allowed =
+            std::fs::read("/proc/sys/kernel/perf_user_access").is_ok_and(|it| it.starts_with(b"1"));
+        if is_allowed { 1 << 1 } else { 0 }
+    }
+
+    /// # Safety
+    /// The page of an event of this thread must allow the read, and have given `counter`.
+    pub unsafe fn read_counter(counter: u32) -> u64 {
+        let count: u64;
+        // An instruction names its register, so there is one for each counter. Number 31 is that of cycles.
+        macro_rules! read {
+            ($($number:literal)*) => {
+                match counter {
+                    $($number => asm!(concat!("mrs {}, pmevcntr", $number, "_el0"), out(reg) count, options(nostack)),)*
+                    31 => asm!("mrs {}, pmccntr_el0", out(reg) count, options(nostack)),
+                    _ => count = 0,
+                }
+            };
+        }
+        // SAFETY: the caller has the kernel's leave, and the read touches no memory.
+        unsafe { read!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30) };
+        count
     }
 
     pub fn cpuid(_leaf: u32, _subleaf: u32) -> io::Result<[u32; 4]> {

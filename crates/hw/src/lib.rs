@@ -5,6 +5,7 @@
 //! simulator is another.
 
 pub mod arch;
+pub mod cgroup;
 pub mod children;
 pub mod clock;
 pub mod environment;

@@ -5,6 +5,7 @@ module hwtally
   implicit none
   private
   public :: hwtally_start, hwtally_start_buffered, hwtally_label, hwtally_value, hwtally_end, hwtally_flush
+  public :: hwtally_region_start, hwtally_region_end
 
   type, public :: hwtally_window
     private
@@ -40,6 +41,16 @@ module hwtally
       integer(c_int64_t), value :: handle
     end subroutine
 
+    subroutine c_region_start(name) bind(c, name='hwtally_region_start')
+      import
+      character(kind=c_char), intent(in) :: name(*)
+    end subroutine
+
+    subroutine c_region_end(name) bind(c, name='hwtally_region_end')
+      import
+      character(kind=c_char), intent(in) :: name(*)
+    end subroutine
+
     integer(c_int) function c_flush() bind(c, name='hwtally_flush')
       import
     end function
@@ -73,6 +84,16 @@ contains
   subroutine hwtally_end(window)
     type(hwtally_window), intent(in) :: window
     call c_end(window%handle)
+  end subroutine
+
+  subroutine hwtally_region_start(name)
+    character(*), intent(in) :: name
+    call c_region_start(trim(name)//c_null_char)
+  end subroutine
+
+  subroutine hwtally_region_end(name)
+    character(*), intent(in) :: name
+    call c_region_end(trim(name)//c_null_char)
   end subroutine
 
   ! recorded: whether every mark since the last call was recorded whole.

@@ -1,4 +1,4 @@
-/* Marks for hwtally: say where a region of a program starts and ends.
+/* Marks for hwtally: say where a part of a program starts and ends.
  *
  * Marks go to the daemon at $HWTALLY_SOCKET, or else to the system's. With no daemon they do nothing,
  * and with a stuck one they give up. Any thread may call any function, though not from a signal handler.
@@ -32,7 +32,13 @@ void hwtally_value(hwtally_window window, const char *key, double number);
 
 void hwtally_end(hwtally_window window);
 
-/* Sends the buffered windows that any thread has ended. Returns 0 if every mark since the last call,
+/* Brackets a region, which the calling thread counts by itself, so it is cheap enough for a parallel loop.
+ * Calls of one name add up, and a region that starts within another is its child. The same thread must end it.
+ * The daemon hears of regions at hwtally_flush() or at exit(). */
+void hwtally_region_start(const char *name);
+void hwtally_region_end(const char *name);
+
+/* Sends the regions and buffered windows that any thread has ended. Returns 0 if every mark since the last call,
  * exact or buffered, was recorded whole, and -1 if not; HWTALLY_VERBOSE=1 then prints why. */
 int hwtally_flush(void);
 

@@ -8,7 +8,7 @@ use std::{
 
 use nix::errno::Errno;
 
-use crate::{marks, windows::Handle};
+use crate::{marks, regions, windows::Handle};
 
 /// A C string, whose validity is the caller's promise in the header.
 #[repr(transparent)]
@@ -16,11 +16,15 @@ struct Text(*const c_char);
 
 impl Text {
     fn read(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.bytes())
+    }
+
+    fn bytes(&self) -> &[u8] {
         if self.0.is_null() {
-            return Cow::Borrowed("");
+            return &[];
         }
         // SAFETY: only C makes a `Text`, and the header requires a terminated string that outlives the call.
-        unsafe { CStr::from_ptr(self.0) }.to_string_lossy()
+        unsafe { CStr::from_ptr(self.0) }.to_bytes()
     }
 }
 
@@ -55,6 +59,16 @@ extern "C" fn hwtally_value(window: Handle, key: Text, number: f64) {
 #[unsafe(no_mangle)]
 extern "C" fn hwtally_end(window: Handle) {
     keeping_errno(|| marks::end(window));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hwtally_region_start(name: Text) {
+    keeping_errno(|| regions::start(name.bytes()));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hwtally_region_end(name: Text) {
+    keeping_errno(|| regions::end(name.bytes()));
 }
 
 #[unsafe(no_mangle)]

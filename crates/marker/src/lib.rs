@@ -15,7 +15,10 @@ mod link;
 mod lock;
 mod marks;
 mod process;
+mod regions;
 mod windows;
+
+use std::marker::PhantomData;
 
 use windows::Handle;
 
@@ -53,7 +56,30 @@ impl Drop for Window {
     }
 }
 
-/// Sends the buffered windows that any thread has ended. Returns whether every mark since the last
+/// A call of a region, which this thread counts by itself. It ends when it is dropped.
+#[derive(Debug)]
+#[must_use = "the region ends when this is dropped"]
+pub struct Region<'a> {
+    name: &'a str,
+    _on_one_thread: PhantomData<*const ()>,
+}
+
+impl<'a> Region<'a> {
+    /// Calls of one name add up, and a region that starts within another is its child. The daemon hears of
+    /// them at [`flush`] or at exit.
+    pub fn start(name: &'a str) -> Self {
+        regions::start(name.as_bytes());
+        Region { name, _on_one_thread: PhantomData }
+    }
+}
+
+impl Drop for Region<'_> {
+    fn drop(&mut self) {
+        regions::end(self.name.as_bytes());
+    }
+}
+
+/// Sends the regions and the buffered windows that any thread has ended. Returns whether every mark since the last
 /// call, exact or buffered, was recorded whole.
 pub fn flush() -> bool {
     marks::flush()

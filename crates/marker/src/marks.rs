@@ -10,6 +10,7 @@ use crate::{
     buffered,
     link::within_limits,
     process,
+    regions::{self, Occasion},
     windows::{Finished, Handle, Open, Opened},
 };
 
@@ -89,5 +90,6 @@ pub fn end(handle: Handle) {
 pub fn flush() -> bool {
     let process = process::current();
     buffered::send(process, process.shards());
+    regions::send(process, Occasion::Flush);
     !process.link.take_loss()
 }

@@ -11,6 +11,7 @@ use nix::libc;
 
 use crate::{
     buffered,
+    regions::{self, Occasion},
     windows::{Process, Shard},
 };
 
@@ -60,5 +61,6 @@ extern "C" fn at_exit() {
     if let Some(process) = existing() {
         buffered::send(process, process.shards());
         buffered::abandon_open(process);
+        regions::send(process, Occasion::Exit);
     }
 }

@@ -10,7 +10,7 @@ use std::{
 
 use hwtally_protocol::{Client, End, Start};
 
-use crate::{link::Link, lock::lock};
+use crate::{link::Link, lock::lock, regions::Regions};
 
 const SHARDS: usize = 256;
 
@@ -38,6 +38,7 @@ pub struct Process {
     pub link: Link,
     /// Held while buffered windows are on their way, so that a flush or an exit waits for them.
     pub sending: Mutex<()>,
+    pub regions: Regions,
     shards: Vec<Shard>,
 }
 
@@ -75,7 +76,7 @@ impl Process {
         let first = hwtally_hw::clock::tsc().wrapping_mul(SHARDS as u64);
         let shard = |at| Windows { open: BTreeMap::new(), finished: Vec::new(), last_handle: first + at };
         let shards = (0..SHARDS as u64).map(|at| Shard(Mutex::new(shard(at)))).collect();
-        Process { link: Link::default(), sending: Mutex::new(()), shards }
+        Process { link: Link::default(), sending: Mutex::new(()), regions: Regions::default(), shards }
     }
 
     pub fn shards(&self) -> &[Shard] {

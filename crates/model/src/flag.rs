@@ -52,6 +52,18 @@ impl Flag {
     pub const DRIVER_FAILED: Flag = Flag(23);
     /// The encoding is not published, and an event that is published tells another story.
     pub const CONTRADICTED: Flag = Flag(24);
+    /// A job's cgroup went away after the last reading, which is repeated.
+    pub const CGROUP_GONE: Flag = Flag(25);
+    /// A thread or a region was still at work when its counts were taken, or had begun before them.
+    pub const UNFINISHED: Flag = Flag(26);
+    /// Readers set this flag and the next six when they give a scope its share. No sample has them.
+    pub const SHARE_BY_MISSES: Flag = Flag(48);
+    pub const SHARE_BY_CYCLES: Flag = Flag(49);
+    pub const SHARE_BY_BUSY_TIME: Flag = Flag(50);
+    pub const SHARE_BY_CPUS: Flag = Flag(51);
+    pub const SHARE_BY_CPU_TIME: Flag = Flag(52);
+    pub const EQUAL_SHARE: Flag = Flag(53);
+    pub const CORE_SHARED: Flag = Flag(54);
     /// The value is the latest from a source that another thread polls, so its edges are inexact.
     pub const POLLED: Flag = Flag(127);
 
@@ -70,7 +82,17 @@ impl Flag {
     /// Whether there is a value, exact or estimated.
     pub fn has_value(self) -> bool {
         matches!(self, Flag::OK | Flag::REPROGRAMMED | Flag::MOVED | Flag::UNPROVEN | Flag::POLLED)
+            || self == Flag::CGROUP_GONE
+            || (Flag::SHARE_BY_MISSES..=Flag::CORE_SHARED).contains(&self)
             || self.coverage().is_some()
+    }
+
+    /// The flag of two intervals taken as one. A loss comes before the flags that totals make up for.
+    pub fn worse(self, other: Flag) -> Flag {
+        let is_made_up_for = |flag: Flag| matches!(flag, Flag::OFFLINE | Flag::ROTATED_OUT);
+        std::cmp::max_by_key(self, other, |&flag| {
+            (!flag.has_value(), !is_made_up_for(flag), flag != Flag::OK)
+        })
     }
 
     pub fn reason(self) -> Cow<'static, str> {
@@ -110,6 +132,17 @@ impl Flag {
             Flag::CONTRADICTED => {
                 "its encoding is not published, and the published count of snoops contradicts it"
             }
+            Flag::CGROUP_GONE => {
+                "the cgroup was removed after its last reading, so its last moments are missing"
+            }
+            Flag::UNFINISHED => "some of the work began before the counting, or had not ended with it",
+            Flag::SHARE_BY_MISSES => "a share of what others used too, in proportion to L3 misses",
+            Flag::SHARE_BY_CYCLES => "a share of what others used too, in proportion to core cycles",
+            Flag::SHARE_BY_BUSY_TIME => "a share of what others used too, in proportion to busy time",
+            Flag::SHARE_BY_CPUS => "a share of what others used too, in proportion to CPUs",
+            Flag::SHARE_BY_CPU_TIME => "a share of CPUs that others ran on too, in proportion to CPU time",
+            Flag::EQUAL_SHARE => "an equal share of what other jobs were given too",
+            Flag::CORE_SHARED => "it counts a whole core, whose other thread is not in this scope",
             Flag::POLLED => "polled apart from the sample, so the edges are inexact",
             other => {
                 return Cow::Owned(match other.coverage() {

@@ -57,3 +57,25 @@ pub struct Header {
     /// What every reader of a report should know, such as that only a child process was counted.
     pub notes: Vec<String>,
 }
+
+impl Header {
+    /// A copy of all but its series.
+    pub fn with_series(&self, series: Vec<Series>) -> Header {
+        Header {
+            series,
+            host: self.host.clone(),
+            boot_id: self.boot_id.clone(),
+            simulated: self.simulated.clone(),
+            cpu: self.cpu.clone(),
+            environment: self.environment.clone(),
+            topology: self.topology.clone(),
+            inventory: self.inventory.clone(),
+            profile: self.profile.clone(),
+            timed_units: self.timed_units.clone(),
+            metrics: self.metrics.clone(),
+            choices: self.choices.clone(),
+            notes: self.notes.clone(),
+            ..*self
+        }
+    }
+}

@@ -3,6 +3,7 @@
 //! A [`Header`] describes a node and its [`Series`]. Each [`Sample`] holds one running total and one
 //! [`Flag`] per series. [`Mark`]s make [`Window`]s, and a [`Doubt`] withdraws trust after the fact.
 
+mod accounts;
 mod flag;
 mod header;
 mod ids;
@@ -22,6 +23,7 @@ mod unit;
 mod window;
 pub mod wrap;
 
+pub use accounts::{Account, Accounts, ThreadTimes};
 pub use flag::Flag;
 pub use header::{CpuIdentity, Header, MetricDefinition};
 pub use ids::{RunId, Sequence, WindowId};

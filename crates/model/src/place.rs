@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Unit, name::open_enum};
+use crate::{Unit, WindowId, name::open_enum};
 
 open_enum! {
     /// What a series counts over. It says which places of the inventory a sum of such series must cover.
@@ -47,13 +47,16 @@ pub struct Place {
     /// What tells a device or a cgroup from others for as long as it lives, such as an address or a path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<Arc<str>>,
+    /// The window of the job for which alone it is counted. No sum over the node has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<WindowId>,
 }
 
 impl Place {
     pub const NODE: Place = Place::of_kind(PlaceKind::Node);
 
     pub const fn of_kind(kind: PlaceKind) -> Place {
-        Place { kind, socket: None, die: None, numa: None, index: None, name: None }
+        Place { kind, socket: None, die: None, numa: None, index: None, name: None, window: None }
     }
 
     pub fn cpu(id: u32, socket: Option<u32>) -> Place {
@@ -87,6 +90,7 @@ impl Place {
     pub fn key(&self) -> Place {
         match (self.cpu_id(), &self.name) {
             (Some(id), _) => Place::cpu(id, None),
+            (None, Some(_)) if self.kind == PlaceKind::Cgroup => self.clone(),
             (None, Some(name)) => Place { name: Some(name.clone()), ..Place::of_kind(self.kind) },
             (None, None) => {
                 Place { numa: self.numa.filter(|_| self.kind == PlaceKind::Numa), ..self.clone() }

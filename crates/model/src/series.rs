@@ -114,6 +114,21 @@ impl Series {
         self.backend == Backend::Direct || self.backend == Backend::Perf && has_controls
     }
 
+    /// Whether its total is 0 when it first appears, so that its first interval is whole. A job's files are so.
+    pub fn starts_at_zero(&self) -> bool {
+        self.place.window.is_some() && self.backend == Backend::Files
+    }
+
+    /// Whether it is of one CPU, and also counts the other threads of that CPU's core.
+    pub fn counts_whole_core(&self) -> bool {
+        const ANY_THREAD: u64 = 1 << 21;
+        let config = self.event.as_str().split(['/', ',']).find_map(|term| term.strip_prefix("config=0x"));
+        let config = config.and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        config.is_some_and(|it| it & ANY_THREAD != 0)
+            || !self.unit.is_per_cpu()
+            || self.quantity.dimension == Dimension::Energy
+    }
+
     /// Whether both may be in one sum. Two counters of one event have different labels, and stay apart.
     pub fn is_same_event(&self, other: &Series) -> bool {
         self.event_key() == other.event_key()

@@ -70,7 +70,7 @@ impl Topology {
         let numa = numa_nodes.next().flatten().filter(|&first| numa_nodes.all(|other| other == Some(first)));
         let die = self.has_dies().then_some(die);
         let kind = if die.is_some() { PlaceKind::Die } else { PlaceKind::Socket };
-        Place { kind, socket: Some(socket), die, numa, index: die, name: None }
+        Place { socket: Some(socket), die, numa, index: die, ..Place::of_kind(kind) }
     }
 
     /// The place of an uncore box. `index` is unique within its unit and socket.

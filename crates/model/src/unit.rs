@@ -22,6 +22,7 @@ open_enum! {
         Umc = "umc",
         Software = "software",
         Os = "os",
+        Cgroup = "cgroup",
         Memory = "memory",
         Disk = "disk",
         Nfs = "nfs",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{RunId, Sequence, Tsc, WallTime, WindowId};
+use crate::{Accounts, CpuList, PlaceKind, RunId, Sequence, Series, Tsc, Unit, WallTime, WindowId};
 
 pub type Labels = BTreeMap<String, String>;
 /// Results that a program attaches to its window. Always finite.
@@ -82,6 +82,17 @@ pub struct Mark {
     pub labels: Labels,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub values: Values,
+    /// Only an end has them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accounts: Option<Box<Accounts>>,
+}
+
+impl Mark {
+    /// A mark with nothing attached.
+    pub fn bare(window: WindowId, kind: MarkKind, edge: Edge) -> Mark {
+        let (labels, values) = Default::default();
+        Mark { window, kind, edge, start_delay: None, labels, values, accounts: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +115,7 @@ pub struct Window {
     pub end: Option<Edge>,
     pub labels: Labels,
     pub values: Values,
+    pub accounts: Option<Box<Accounts>>,
 }
 
 impl Window {
@@ -113,7 +125,7 @@ impl Window {
     pub const WARMUP: &str = "warmup";
     /// The label that numbers a workload's calls within one run.
     pub const TRIAL: &str = "trial";
-    /// The label that lists a job's CPUs, from which reports tell that a socket was shared.
+    /// The label that lists a job's CPUs on this node. It sets the window's scope.
     pub const CPUS: &str = "cpus";
     /// The label that holds a job's id.
     pub const JOB: &str = "job";
@@ -127,20 +139,43 @@ impl Window {
     pub const CGROUP: &str = "cgroup";
     /// The label of a window that was opened inside a job: the id of the job's window. Only the daemon sets it.
     pub const JOB_WINDOW: &str = "job_window";
+    /// The label that lists patterns, parted by `:`, for the folder where a job's cgroup will appear.
+    pub const CGROUP_AT: &str = "cgroup_at";
+    /// The label that lists a job's GPUs, by number, UUID or PCI address.
+    pub const GPUS: &str = "gpus";
+    /// The label that says how often a job had been requeued.
+    pub const RESTART: &str = "restart";
+    /// The label that names the account to which a job is charged.
+    pub const ACCOUNT: &str = "account";
+    /// The label of a job that has the programmable counters to itself until it ends.
+    pub const HWPERF: &str = "hwperf";
+    /// The label that gives an MPI process's rank.
+    pub const RANK: &str = "rank";
+    /// The label that says how many ranks a run has.
+    pub const RANKS: &str = "ranks";
+    /// What a rank's window adds to the name of its run.
+    pub const RANK_SUFFIX: &str = ".rank";
+    /// The label of a window that holds a part of another's accounts: the id of that other.
+    pub const WITHIN: &str = "within";
+    /// The label of a window whose numbers are its accounts: `process` or `thread`.
+    pub const SCOPE: &str = "scope";
+    /// The folder under which every cgroup lies.
+    pub const CGROUP_ROOT: &str = "/sys/fs/cgroup";
 
     /// The window that `mark` opens, if it is a start.
     pub fn opened_by(mark: Mark) -> Option<Window> {
         let Mark { window: id, kind: MarkKind::Start { name, uid }, edge, labels, values, .. } = mark else {
             return None;
         };
-        Some(Window { id, name, uid, state: WindowState::Open, start: edge, end: None, labels, values })
+        let state = WindowState::Open;
+        Some(Window { id, name, uid, state, start: edge, end: None, labels, values, accounts: None })
     }
 
     /// The mark that opens this window, with all of its labels and values.
     pub fn start_mark(&self) -> Mark {
         let kind = MarkKind::Start { name: self.name.clone(), uid: self.uid };
         let (edge, labels, values) = (self.start.clone(), self.labels.clone(), self.values.clone());
-        Mark { window: self.id, kind, edge, start_delay: None, labels, values }
+        Mark { labels, values, ..Mark::bare(self.id, kind, edge) }
     }
 
     /// The mark that ends this window, if it has ended.
@@ -151,13 +186,43 @@ impl Window {
             WindowState::Abandoned => MarkKind::Abandon,
             WindowState::Expired => MarkKind::Expire,
         };
-        let (labels, values) = Default::default();
-        Some(Mark { window: self.id, kind, edge: self.end.clone()?, start_delay: None, labels, values })
+        Some(Mark { accounts: self.accounts.clone(), ..Mark::bare(self.id, kind, self.end.clone()?) })
     }
 
     /// The window of the job inside which this one was opened.
     pub fn job_window(&self) -> Option<WindowId> {
         self.labels.get(Window::JOB_WINDOW)?.parse().ok()
+    }
+
+    /// The CPUs that its label lists, if it lists any.
+    pub fn cpus(&self) -> Option<CpuList> {
+        self.labels.get(Window::CPUS)?.parse().ok().filter(|cpus: &CpuList| !cpus.0.is_empty())
+    }
+
+    /// The folder of its job's cgroup.
+    pub fn cgroup(&self) -> Option<&str> {
+        self.labels.get(Window::CGROUP).map(String::as_str).filter(|it| it.starts_with(Window::CGROUP_ROOT))
+    }
+
+    /// Whether its job was given the GPU of `series`. `None` if that is no GPU's, or the job does not say.
+    pub fn has_gpu(&self, Series { unit, place, .. }: &Series) -> Option<bool> {
+        let list = self
+            .labels
+            .get(Window::GPUS)
+            .filter(|_| *unit == Unit::Gpu && place.kind == PlaceKind::Device)?;
+        let is_it = |gpu: &str| match gpu.parse() {
+            Ok(number) => place.index == Some(number),
+            Err(_) => place.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(gpu)),
+        };
+        Some(list.split(',').map(str::trim).any(is_it))
+    }
+
+    /// Whether it is there only to hold a rank's or a process's part of the accounts, and so is no run.
+    pub fn is_part(&self) -> bool {
+        let holds_regions = |accounts: &Accounts| accounts.rows.iter().all(|row| !row.path.is_empty());
+        self.accounts
+            .as_deref()
+            .is_some_and(|it| self.labels.contains_key(Window::WITHIN) || holds_regions(it))
     }
 
     /// Applies an end mark; its labels and values win over those of the start.
@@ -171,5 +236,6 @@ impl Window {
         self.end = Some(mark.edge);
         self.labels.extend(mark.labels);
         self.values.extend(mark.values);
+        self.accounts = mark.accounts;
     }
 }

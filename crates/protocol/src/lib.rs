@@ -9,6 +9,8 @@
 mod client;
 pub mod limits;
 mod operators;
+mod rank;
+mod regions;
 mod reply;
 mod request;
 mod sent;
@@ -20,6 +22,8 @@ pub use client::{
 };
 pub use limits::excerpt;
 pub use operators::Operators;
+pub use rank::rank_from_env;
+pub use regions::{REGION_EVENTS_VARIABLE, RegionEvent, WINDOW_VARIABLE, in_lines};
 pub use reply::{Code, GpuProcess, Lateness, Marked, Refusal, Reply, Status};
 pub use request::{End, Request, Start};
 pub use sent::SentAt;

@@ -119,6 +119,9 @@ pub struct Status {
     pub simulated: Option<String>,
     /// Its TSC is the one that clients read. That of a sysroot or a simulated node is not.
     pub live: bool,
+    /// Whether a process can count its cycles and instructions without disturbing the daemon's counts.
+    #[serde(default)]
+    pub spares_core_counters: bool,
     pub profile: String,
     pub series: u64,
     /// The CPU to which the sampler is pinned.

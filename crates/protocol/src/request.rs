@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use hwtally_model::{Labels, Tsc, Values, WindowId, tsc_text};
+use hwtally_model::{Accounts, Labels, Tsc, Values, WindowId, tsc_text};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -74,6 +74,9 @@ pub struct End {
     pub tsc: Option<Tsc>,
     #[serde(rename = "sent_ns", skip_serializing_if = "Option::is_none")]
     pub sent: Option<SentAt>,
+    /// What the client counted of itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accounts: Option<Box<Accounts>>,
 }
 
 impl Start {
@@ -118,6 +121,9 @@ impl Request {
             Request::Start(start) => (Some(&start.name), &start.labels, &start.values),
             Request::End(end) if end.id.is_some() == end.name.is_some() => {
                 return Err(Code::BadRequest.because("an end takes either an \"id\" or a \"name\""));
+            }
+            Request::End(End { accounts: Some(accounts), .. }) if let Some(fault) = accounts.fault() => {
+                return Err(Code::BadRequest.because(fault));
             }
             Request::End(end) => (end.name.as_ref(), &end.labels, &end.values),
             _ => return Ok(()),

@@ -1,6 +1,6 @@
 //! Why a question about a recording has no answer.
 
-use hwtally_model::{Sequence, Tsc};
+use hwtally_model::{CpuList, Sequence, Tsc};
 use hwtally_store::Recording;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,6 +23,10 @@ pub enum Error {
     NoSuchSamples { from: Sequence, to: Sequence, first: Sequence, last: Sequence },
     #[error("no samples lie in that range of the TSC; the latest run has {first} to {last}")]
     NoSuchTsc { first: Tsc, last: Tsc },
+    #[error("fewer than two samples were taken in that time, which is in UTC; widen --since and --until")]
+    NoSuchTime,
+    #[error("none of CPU {wanted} is in this scope; choose among {own}")]
+    NoSuchCpus { wanted: CpuList, own: CpuList },
 }
 
 impl Error {

@@ -213,10 +213,10 @@ impl Group {
     }
 }
 
-/// The positions of each event's series, ordered by unit and then as in the header.
+/// The positions of each event's series, ordered by unit and then as in the header. A job's own are left out.
 pub(crate) fn events(header: &Header) -> Vec<Vec<usize>> {
     let (mut numbers, mut events) = (HashMap::new(), Vec::<Vec<usize>>::new());
-    for (position, series) in header.series.iter().enumerate() {
+    for (position, series) in header.series.iter().enumerate().filter(|(_, it)| it.place.window.is_none()) {
         let number = *numbers.entry(series.event_key()).or_insert(events.len());
         events.resize_with(events.len().max(number + 1), Vec::new);
         events[number].push(position);

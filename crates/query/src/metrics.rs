@@ -9,7 +9,6 @@ use serde::Serialize;
 use crate::{
     group::{By, RowPlace, Splitter},
     measured::Measured,
-    totals::Totals,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -38,6 +37,12 @@ pub struct MetricRow {
     /// It is a total, such as an energy, and so says little without the length of its range.
     #[serde(skip)]
     pub grows_with_time: bool,
+}
+
+/// What has a number for the series at some positions of its header.
+pub trait Numbers {
+    fn measure_series(&self, members: &[usize]) -> Measured;
+    fn sockets_counted(&self, members: &[usize]) -> usize;
 }
 
 struct Planned {
@@ -79,7 +84,7 @@ impl Metrics {
 
     /// Each metric in turn: for each socket, then for the node, then for each finer location.
     /// The rows are the same, in the same order, for all totals.
-    pub fn evaluate(&self, totals: &Totals) -> Vec<MetricRow> {
+    pub fn evaluate(&self, totals: &impl Numbers) -> Vec<MetricRow> {
         let rows = self.planned.iter().flat_map(|metric| {
             metric.locations.iter().map(|(location, members)| metric.row(totals, location.clone(), members))
         });
@@ -114,7 +119,7 @@ fn locations([sockets, finest]: &[Splitter; 2], bound: &Bound, by: By) -> Vec<(R
 }
 
 impl Planned {
-    fn measure(&self, totals: &Totals, bound: &Bound, members: &[Vec<usize>]) -> Measured {
+    fn measure(&self, totals: &impl Numbers, bound: &Bound, members: &[Vec<usize>]) -> Measured {
         let inputs: Vec<Measured> = members.iter().map(|members| totals.measure_series(members)).collect();
         let is_rate = self.metric.timing == Timing::Rate;
         let value = bound.evaluate(|at| inputs[at].reading(totals.sockets_counted(&members[at]), is_rate));
@@ -126,7 +131,7 @@ impl Planned {
 
     fn row(
         &self,
-        totals: &Totals,
+        totals: &impl Numbers,
         RowPlace { socket, index, device }: RowPlace,
         members: &[Vec<usize>],
     ) -> MetricRow {

@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use hwtally_model::{Delay, Edge, Sequence, Tsc, Window, WindowId, WindowState};
+use hwtally_model::{Delay, Edge, Sequence, Tsc, WallTime, Window, WindowId, WindowState};
 use hwtally_store::{Recording, RunSpan, Samples, Span, Standing};
 
-use crate::{Error, Result};
+use crate::{Error, Result, Scope, ScopeChoice};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Selector {
@@ -21,6 +21,21 @@ pub enum Selector {
         from: Option<Tsc>,
         to: Option<Tsc>,
     },
+    /// The samples that were taken in this time.
+    Period(Period),
+}
+
+/// A time by the wall clock. An end that is `None` is open.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Period {
+    pub since: Option<WallTime>,
+    pub until: Option<WallTime>,
+}
+
+impl Period {
+    pub fn contains(self, time: WallTime) -> bool {
+        self.since.is_none_or(|since| since <= time) && self.until.is_none_or(|until| time <= until)
+    }
 }
 
 /// A moment in a recording.
@@ -32,7 +47,7 @@ pub(crate) struct Point {
 }
 
 impl Point {
-    fn at(sequence: Sequence) -> Point {
+    pub fn at(sequence: Sequence) -> Point {
         Point { sequence, tsc: None }
     }
 
@@ -57,11 +72,26 @@ pub(crate) struct Ends {
     pub lateness: Option<Delay>,
 }
 
+impl Ends {
+    /// What is amiss at these ends or at the `others`.
+    pub fn with(self, others: Ends) -> Ends {
+        Ends {
+            is_lost: self.is_lost || others.is_lost,
+            is_clipped: self.is_clipped || others.is_clipped,
+            is_unfinished: self.is_unfinished || others.is_unfinished,
+            is_expired: self.is_expired || others.is_expired,
+            lateness: self.lateness.or(others.lateness),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Range {
     pub start: Point,
     pub end: Point,
     pub ends: Ends,
+    /// It is not a part that was cut from a longer range.
+    pub is_of_whole_window: bool,
 }
 
 /// Finds edges among the samples.
@@ -114,7 +144,7 @@ impl<'a> Locator<'a> {
     fn range(&self, start: (Point, bool), end: Option<(Point, bool)>) -> Range {
         let (last, clipped) = end.unwrap_or((Point::at(self.span.last), false));
         let ends = Ends { is_clipped: clipped || start.1, is_unfinished: end.is_none(), ..Ends::default() };
-        Range { start: start.0, end: last, ends }
+        Range { start: start.0, end: last, ends, is_of_whole_window: true }
     }
 
     fn tsc(&mut self, run: RunSpan, tsc: Tsc) -> Result<(Point, bool)> {
@@ -153,6 +183,31 @@ impl<'a> Locator<'a> {
         Ok((Some(window), range))
     }
 
+    /// The first sample whose wall clock is past `time`, or the number after the last.
+    fn first_after(&self, time: WallTime) -> Result<Sequence> {
+        let (mut low, mut high) = (self.span.first, self.span.last + 1);
+        while low < high {
+            let middle = low + high.since(low) / 2;
+            match self.recording.samples(middle..).advance()? {
+                Some((_, sample)) if sample.wall <= time => low = (sample.sequence + 1).min(high),
+                _ => high = middle,
+            }
+        }
+        Ok(low)
+    }
+
+    fn between_times(&self, Period { since, until }: Period) -> Result<Range> {
+        let before = |time: WallTime| WallTime(time.0.saturating_sub(1));
+        let first = since.map_or(Ok(self.span.first), |since| self.first_after(before(since)))?;
+        let end = until.map_or(Ok(self.span.last + 1), |until| self.first_after(until))?;
+        // Thinning leaves numbers that no sample has.
+        let first = self.recording.samples(first..).advance()?.map_or(end, |(_, sample)| sample.sequence);
+        if first + 1 >= end {
+            return Err(Error::NoSuchTime);
+        }
+        Ok(self.range((Point::at(first), false), Some((Point::at(end - 1), false))))
+    }
+
     fn between_tscs(&mut self, from: Option<Tsc>, to: Option<Tsc>) -> Result<Range> {
         let overlaps = |run: &&RunSpan| {
             from.is_none_or(|from| from < run.span.last_tsc) && to.is_none_or(|to| to > run.span.first_tsc)
@@ -178,6 +233,7 @@ impl<'a> Locator<'a> {
 #[derive(Clone, Debug)]
 pub struct Selection {
     pub window: Option<Window>,
+    pub scope: ScopeChoice,
     pub(crate) range: Range,
     is_whole: bool,
 }
@@ -194,10 +250,30 @@ impl Selection {
             }
             Selector::Samples(from, to) => return Err(Error::NoSuchSamples { from, to, first, last }),
             Selector::Tsc { from, to } => (None, locator.between_tscs(from, to)?),
+            Selector::Period(period) => (None, locator.between_times(period)?),
             Selector::Window(ref name) => locator.found(find_window(recording, name)?, name)?,
             Selector::WindowId(id) => locator.found(recording.window(id)?, &id.to_string())?,
         };
-        Ok(Selection { window, range, is_whole: *selector == Selector::All })
+        Ok(Selection { window, scope: ScopeChoice::Own, range, is_whole: *selector == Selector::All })
+    }
+
+    /// The same time in another scope.
+    pub fn in_scope(self, recording: &Recording, scope: ScopeChoice) -> Result<Selection> {
+        if let ScopeChoice::Cpus(wanted) = &scope {
+            let topology = &recording.header().topology;
+            let of_node =
+                || topology.cpus.iter().map(|cpu| cpu.id).chain(topology.unplaced.iter().copied()).collect();
+            let own = self.window.as_ref().and_then(Window::cpus).unwrap_or_else(of_node);
+            if own.0.is_disjoint(&wanted.0) {
+                return Err(Error::NoSuchCpus { wanted: wanted.clone(), own });
+            }
+        }
+        Ok(Selection { scope, ..self })
+    }
+
+    /// Whether its totals are its window's accounts, and not from the samples.
+    pub fn is_of_accounts(&self) -> bool {
+        self.scope == ScopeChoice::Own && self.window.as_ref().and_then(Scope::of_accounts).is_some()
     }
 
     /// The sequence numbers of the samples that enclose it.
@@ -219,6 +295,14 @@ impl Selection {
     pub fn windows_within(&self, recording: &Recording) -> Result<Vec<Window>> {
         let own = self.range;
         self.windows_where(recording, |it| own.start <= it.start && it.end <= own.end)
+    }
+
+    /// The windows of the segments that it touches, each with whether it lies wholly within it.
+    pub(crate) fn windows_near(&self, recording: &Recording) -> Result<Vec<(Window, bool)>> {
+        let (own, windows) = (self.range, recording.windows_during(self.samples())?);
+        let ranges = Locator::new(recording)?.of_windows(&windows)?;
+        let is_within = |it: Range| own.start <= it.start && it.end <= own.end;
+        Ok(windows.into_iter().zip(ranges.into_iter().map(is_within)).collect())
     }
 
     /// The windows that share some time with it.

@@ -1,6 +1,7 @@
 //! Tables, HTML and exports.
 
 pub mod export;
+mod grid;
 pub mod html;
 pub mod json;
 pub mod openmetrics;

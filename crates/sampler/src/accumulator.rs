@@ -81,7 +81,7 @@ impl Accumulator {
         let positions: HashMap<_, _> = before.iter().map(Series::key).zip(0..).collect();
         for (at, RawSeries { series, .. }) in after.iter().enumerate() {
             let Some(&was) = positions.get(&series.key()) else {
-                self.lost_baseline[at] = Flag::ADDED;
+                self.lost_baseline[at] = if series.starts_at_zero() { Flag::OK } else { Flag::ADDED };
                 continue;
             };
             (self.raw[at], self.previous[at], self.totals[at]) =

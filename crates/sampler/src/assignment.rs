@@ -73,6 +73,9 @@ impl Assignment {
             selection.take_task_clock_from_files();
         }
         spare::drop_absent(&*machine, &cpu, &mut selection);
+        if settings.leaves_tasks_events {
+            spare::leave_to_tasks(&mut selection);
+        }
         let spared =
             if settings.child.is_none() { spare::leave_room(&*machine, &mut selection) } else { Vec::new() };
         let doubtful = node.model.map_or(&[][..], |model| Layout::of(model).doubtful);

@@ -16,6 +16,7 @@ use crate::{
     sets::Sets,
     source::{NodeContext, RawSeries},
     sources::Sources,
+    spare::SpareCounters,
     witness::Witness,
 };
 
@@ -66,7 +67,8 @@ impl Sampler {
             if settings.child.is_some() {
                 header.notes.extend(perf::note_on_accounts(open.lay_out().iter().map(|raw| &raw.series)));
             }
-            return Sampler::new(assignment.node, header, open, rotator, witness);
+            let spare = SpareCounters::beside(&assignment);
+            return Sampler::new(assignment.node, header, open, rotator, witness, spare);
         }
     }
 }

@@ -1,9 +1,12 @@
 //! The order of the steps that make a sample. Each step has a module of its own.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use hwtally_hw::{clock, unseen};
-use hwtally_model::{Doubt, Flag, Header, PlaceKind, Sample};
+use hwtally_model::{Doubt, Flag, Header, PlaceKind, Sample, WindowId};
 
 use crate::{
     Error,
@@ -11,11 +14,13 @@ use crate::{
     cross_check::CrossCheck,
     hotplug::HotplugWatch,
     inventory,
+    jobs::{JobSource, JobWatch},
     ownership::{Auditor, Depth},
     reader::SourceReader,
     rotation::Rotator,
     source::NodeContext,
     sources::Sources,
+    spare::SpareCounters,
     witness::Witness,
 };
 
@@ -41,6 +46,8 @@ pub struct Sampler {
     cross_check: CrossCheck,
     /// The socket and number of each die that had a CPU online when the sources were opened.
     opened_dies: BTreeSet<(u32, u32)>,
+    spare: SpareCounters,
+    jobs: BTreeMap<WindowId, JobWatch>,
     is_paused: bool,
     has_new_header: bool,
     needs_reopening: bool,
@@ -54,6 +61,7 @@ impl Sampler {
         mut sources: Sources,
         rotator: Rotator,
         witness: Option<Witness>,
+        spare: SpareCounters,
     ) -> Result<Self, Error> {
         let series = sources.lay_out();
         let mut sampler = Sampler {
@@ -68,6 +76,8 @@ impl Sampler {
             rotator,
             witness,
             cross_check: CrossCheck::default(),
+            spare,
+            jobs: BTreeMap::new(),
             is_paused: false,
             has_new_header: false,
             needs_reopening: false,
@@ -200,6 +210,39 @@ impl Sampler {
         if std::mem::take(&mut self.is_paused) {
             self.sources.each().for_each(|source| source.resume());
         }
+    }
+
+    /// Whether tasks can count their cycles and instructions without disturbing these counts.
+    pub fn spares_core_counters(&self) -> bool {
+        self.spare.has_core_counters
+    }
+
+    /// Counts what `job` needs from the next sample on, and leaves all other series undisturbed.
+    pub fn watch(&mut self, mut job: JobWatch) {
+        let before = self.jobs.get(&job.window);
+        for role in job.changes(before) {
+            // The old source goes first, since both may want one resctrl group.
+            self.sources.set_for_job((job.window, role), None, self.rotator.set_count);
+            let mut source = job.open(role, &self.node, &self.spare.cgroup_events);
+            source.iter_mut().filter(|_| !self.is_paused).for_each(|source| source.resume());
+            self.sources.set_for_job((job.window, role), source, self.rotator.set_count);
+        }
+        job.shares_cpus |= before.is_some_and(|it| it.shares_cpus && it.cgroup.is_some());
+        self.jobs.insert(job.window, job);
+    }
+
+    pub fn unwatch(&mut self, job: WindowId) {
+        self.jobs.remove(&job);
+        for role in [JobSource::Files, JobSource::Events, JobSource::Resctrl] {
+            self.sources.set_for_job((job, role), None, 0);
+        }
+    }
+
+    /// Watches the jobs of the sampler whose place it takes.
+    pub fn take_jobs_of(&mut self, mut earlier: Sampler) {
+        let jobs = std::mem::take(&mut earlier.jobs);
+        drop(earlier);
+        jobs.into_values().for_each(|job| self.watch(job));
     }
 
     /// How many sets the events were split into.

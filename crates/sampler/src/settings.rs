@@ -58,6 +58,8 @@ pub struct Settings {
     pub home_cpu: Option<u32>,
     /// Have perf count only this task and its descendants.
     pub child: Option<i32>,
+    /// Leave out the events that follow tasks, because tasks are going to count those themselves.
+    pub leaves_tasks_events: bool,
     /// Where to save the registers' original state, and to lock out a second copy.
     pub state_dir: Option<PathBuf>,
 }

@@ -5,9 +5,12 @@ use std::{
     ops::Range,
 };
 
-use hwtally_model::{Part, Unit};
+use hwtally_model::{Part, Series, Unit, WindowId};
 
-use crate::source::{RawSeries, Source};
+use crate::{
+    jobs::JobSource,
+    source::{RawSeries, Source},
+};
 
 pub struct OpenSource {
     pub source: Box<dyn Source>,
@@ -17,6 +20,8 @@ pub struct OpenSource {
     pub series: Range<usize>,
     /// The units that it reads.
     pub units: BTreeSet<Unit>,
+    /// The job for which alone it counts, and as what.
+    pub job: Option<(WindowId, JobSource)>,
 }
 
 #[derive(Default)]
@@ -26,6 +31,8 @@ pub struct Sources {
     refused: Vec<RawSeries>,
     /// The positions of those series in a sample.
     pub unmeasured: Range<usize>,
+    /// A source of a job has come or gone since the series were laid out.
+    have_changed: bool,
 }
 
 impl Sources {
@@ -34,7 +41,26 @@ impl Sources {
     }
 
     pub fn add(&mut self, source: Box<dyn Source>, sets: Vec<Vec<usize>>) {
-        self.open.push(OpenSource { source, sets, series: 0..0, units: BTreeSet::new() });
+        self.open.push(OpenSource { source, sets, series: 0..0, units: BTreeSet::new(), job: None });
+    }
+
+    /// Puts `source` in the place of the one that a job has as `role`.
+    pub fn set_for_job(
+        &mut self,
+        role: (WindowId, JobSource),
+        source: Option<Box<dyn Source>>,
+        set_count: usize,
+    ) {
+        self.have_changed |=
+            self.open.extract_if(.., |open| open.job == Some(role)).count() > 0 || source.is_some();
+        let open = |source| OpenSource {
+            source,
+            sets: vec![Vec::new(); set_count],
+            series: 0..0,
+            units: BTreeSet::new(),
+            job: Some(role),
+        };
+        self.open.extend(source.map(open));
     }
 
     /// The series of a sample, as the sources now give them.
@@ -42,7 +68,9 @@ impl Sources {
         let mut all = Vec::new();
         for open in &mut self.open {
             let own = open.source.raw_series();
-            let measured = own.iter().filter(|it| it.series.unavailable.is_none());
+            // A job's copies of events do not say when their units were read.
+            let is_copy = |series: &Series| open.job.is_some() && series.unit != Unit::Cgroup;
+            let measured = own.iter().filter(|it| it.series.unavailable.is_none() && !is_copy(&it.series));
             open.units = measured.map(|it| it.series.unit).collect();
             open.series = all.len()..all.len() + own.len();
             all.extend(own);
@@ -65,7 +93,8 @@ impl Sources {
 
     /// Returns whether any series came or went.
     pub fn follow_devices(&mut self) -> bool {
-        self.each().fold(false, |changed, source| source.follow_devices() | changed)
+        let have_changed = std::mem::take(&mut self.have_changed);
+        self.each().fold(have_changed, |changed, source| source.follow_devices() | changed)
     }
 
     /// Asks every source, whatever the others answer.

@@ -1,10 +1,13 @@
-//! Takes out of a profile the events that this node is better off without.
+//! Leaves counters to jobs: takes out of a profile what this node is better off without, and says what is left.
 
-use hwtally_events::{Encoding, Selection, Wanted};
+use hwtally_events::{Encoding, Event, Selection, Wanted};
 use hwtally_hw::{Machine, midr, perf::PMU_DIR};
-use hwtally_model::{CpuIdentity, Unit};
+use hwtally_model::{Backend, CpuIdentity, Unit};
 
-use crate::perf;
+use crate::{
+    assignment::{Assignment, takes_counter},
+    perf,
+};
 
 const DEFAULT_PROFILE: &str = "default";
 
@@ -12,6 +15,29 @@ const DEFAULT_PROFILE: &str = "default";
 pub struct Spared {
     pub event: String,
     pub stand_in: &'static str,
+}
+
+/// What may be counted a second time, for a job or a command, beside the node's own counts.
+pub struct SpareCounters {
+    /// Whether the kernel has two core counters left to give.
+    pub has_core_counters: bool,
+    /// The events to count for a cgroup that shares its CPUs.
+    pub cgroup_events: Vec<Event>,
+}
+
+impl SpareCounters {
+    /// Every core that hwtally knows can count this many events, two more, and the watchdog's.
+    const MOST_CORE_EVENTS: usize = 3;
+
+    pub fn beside(assignment: &Assignment) -> SpareCounters {
+        let is_on_core_counter = |event: &Event| event.unit == Unit::Core && takes_counter(event);
+        let [direct, mut cgroup_events] =
+            [Backend::Direct, Backend::Perf].map(|it| assignment.events_at(&assignment.share(it)));
+        let has_core_counters = !direct.iter().any(is_on_core_counter)
+            && cgroup_events.iter().filter(|it| is_on_core_counter(it)).count() <= Self::MOST_CORE_EVENTS;
+        cgroup_events.retain(|it| it.unit.is_per_cpu() && (has_core_counters || !is_on_core_counter(it)));
+        SpareCounters { has_core_counters, cgroup_events }
+    }
 }
 
 /// Keeps the default profile off the core counters that a job's own `perf stat` needs. An event that the user has
@@ -53,6 +79,15 @@ pub fn drop_absent(machine: &dyn Machine, cpu: &CpuIdentity, selection: &mut Sel
         _ => false,
     };
     while let Some(at) = selection.events.iter().position(is_absent) {
+        remove(selection, at);
+    }
+}
+
+pub fn leave_to_tasks(selection: &mut Selection) {
+    let follows_tasks = |it: &Wanted| {
+        it.event.unit == Unit::Software || it.event.unit == Unit::Core && takes_counter(&it.event)
+    };
+    while let Some(at) = selection.events.iter().position(follows_tasks) {
         remove(selection, at);
     }
 }

@@ -271,7 +271,8 @@ fn carry_over(sample: &mut Sample, earlier: &Header, later: &Header, flags: &mut
     sample.unit_delays = later.timed_units.iter().map(delay).collect();
     let reading = |(series, flag): (&Series, &mut Flag)| {
         let position = positions.get_mut(&key(series)).and_then(Vec::pop);
-        if position.is_none() && series.kind == Kind::Counter && flag.has_value() {
+        if position.is_none() && series.kind == Kind::Counter && flag.has_value() && !series.starts_at_zero()
+        {
             *flag = Flag::ADDED;
         }
         position.map_or((0, Flag::ADDED), |at| (old.values[at], old.flags[at]))

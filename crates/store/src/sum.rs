@@ -6,7 +6,7 @@ use hwtally_model::{Flag, Kind, Tsc, WallTime};
 use crate::{
     fraction::Fraction,
     intervals::{Hole, Interval},
-    tally::{Flags, Levels, Tally},
+    tally::{Levels, Tally},
 };
 
 /// A moment by both clocks.
@@ -186,7 +186,7 @@ impl Tally {
 
     fn note(&mut self, interval: &Interval, series: usize, ticks: u64) {
         let flag = interval.flags[series];
-        self.flags.0 |= Flags::only(flag).0;
+        self.flags.insert(flag);
         if self.detail.is_none() {
             self.detail = interval.detail(series).map(|detail| (flag, detail.clone()));
         }

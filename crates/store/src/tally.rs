@@ -17,6 +17,16 @@ impl Flags {
         Flags(1 << flag.coverage().map_or(flag.0.min(Self::MULTIPLEXED - 1), |_| Self::MULTIPLEXED))
     }
 
+    pub fn insert(&mut self, flag: Flag) {
+        self.0 |= Flags::only(flag).0;
+    }
+
+    /// Returns whether it was there.
+    pub fn remove(&mut self, flag: Flag) -> bool {
+        let rest = Flags(self.0 & !Flags::only(flag).0);
+        std::mem::replace(self, rest) != rest
+    }
+
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }
@@ -44,6 +54,11 @@ pub struct Levels {
 impl Levels {
     pub fn mean(&self) -> f64 {
         (self.weighted as f64 / self.weight as f64).max(self.min as f64).min(self.max as f64)
+    }
+
+    /// The readings of a gauge that was at `level` all the time.
+    pub fn steady(level: i64) -> Levels {
+        Levels { weighted: level.into(), weight: 1, min: level, max: level }
     }
 
     pub(crate) fn merge(this: &mut Option<Levels>, other: Levels) {
@@ -112,6 +127,21 @@ impl Tally {
             levels: self.levels.map(scaled),
             ..self.clone()
         }
+    }
+
+    /// Keeps `share` of it, rounded down so that shares never add up to more than the whole.
+    pub fn keep_share(&mut self, share: f64, why: Flag) {
+        if !self.has_value() {
+            return;
+        }
+        // A sum of rounded shares can pass 1 in its last bits.
+        let share = if share < 1.0 { share * (1.0 - 1e-12) } else { 1.0 };
+        self.count = ((self.count as f64 * share) as u128).min(self.count);
+        self.levels = self.levels.map(|Levels { weighted, weight, min, max }| {
+            let [min, max] = [min, max].map(|level| (level as f64 * share) as i64);
+            Levels { weighted: (weighted as f64 * share) as i128, weight, min, max }
+        });
+        self.flags.insert(why);
     }
 
     /// Adds the tally of the intervals that follow.

@@ -158,7 +158,7 @@ impl Journal {
             "some of our windows are not in the recording"
         );
         let mut counts = vec![Counts::new(); ids.len()];
-        each_window(&recording, &windows, |position, totals| {
+        each_window(&recording, &windows, &hwtally_query::ScopeChoice::Node, |position, totals| {
             counts[position] = exact_counts(&totals).unwrap_or_default();
             anyhow::Ok(())
         })?;

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context;
 use clap::ValueEnum;
 use hwtally_model::Window;
-use hwtally_query::{By, Enclosures, Selection, Selector, inherit_warmups};
+use hwtally_query::{By, Enclosures, Period, ScopeChoice, Selection, Selector, inherit_warmups};
 use hwtally_render::export::{Export, Out, TableFormat};
 use hwtally_store::Recording;
 
@@ -70,7 +70,7 @@ impl Args {
         let is_of_windows = self.totals || self.partition;
         let recordings = if is_of_windows { self.part.open_all()? } else { vec![self.part.open()?] };
         let selections =
-            recordings.iter().map(|it| Selection::of(it, &selector)).collect::<Result<Vec<_>, _>>()?;
+            recordings.iter().map(|it| self.part.selection(it)).collect::<Result<Vec<_>, _>>()?;
         let chosen: Vec<_> = recordings.iter().zip(&selections).collect();
         let written = self.export(&chosen, format, &selector);
         let has_holes = |(recording, selection): &&(&Recording, &Selection)| match selector {
@@ -99,6 +99,9 @@ impl Args {
             Format::Perfetto | Format::Lua if self.totals => "--totals needs a table: csv, jsonl or parquet",
             Format::Lua if self.by.is_some_and(|by| by != By::Instance) => {
                 "Lua text has no sums; leave out --by"
+            }
+            Format::Lua if matches!(self.part.scope.choice(), ScopeChoice::Cpus(_)) => {
+                "Lua text is of the whole node; leave out --cpus"
             }
             _ if is_binary && self.is_to_terminal() => {
                 "this format is not text; give --output PATH, or a pipe"
@@ -141,15 +144,17 @@ impl Args {
         };
         let mut totals = Vec::new();
         for &(recording, selection) in chosen {
-            let export = Export::new(recording, by, &self.event, &advance)?;
+            let mut export = Export::new(recording, by, &self.event, &advance)?;
+            export.scope = selection.scope.clone();
+            let windows = || windows(recording, selector, selection, self.part.period.period());
             by.shortfall(recording.header()).into_iter().for_each(warn);
             match (format, self.file().filter(|_| self.partition)) {
                 (Format::Perfetto, _) => export.perfetto(selection, self.out()?)?,
                 (Format::Lua, _) => holes::warn_of_withheld(export.lua(selection, self.out()?)?),
                 (_, Some(root)) => export
-                    .partitioned_totals(windows(recording, selector, selection)?, root)
+                    .partitioned_totals(windows()?, root)
                     .with_context(|| format!("in {}", root.display()))?,
-                _ if self.totals => totals.push((export, windows(recording, selector, selection)?)),
+                _ if self.totals => totals.push((export, windows()?)),
                 _ => export.intervals(selection, table, self.out()?)?,
             }
         }
@@ -161,7 +166,12 @@ impl Args {
 }
 
 /// The windows whose totals are wanted.
-fn windows(recording: &Recording, selector: &Selector, selection: &Selection) -> anyhow::Result<Vec<Window>> {
+fn windows(
+    recording: &Recording,
+    selector: &Selector,
+    selection: &Selection,
+    period: Period,
+) -> anyhow::Result<Vec<Window>> {
     let all = recording.windows()?;
     let warmups = Enclosures::labelled(Window::WARMUP, &all);
     let mut windows = match (selector, &selection.window) {
@@ -170,6 +180,8 @@ fn windows(recording: &Recording, selector: &Selector, selection: &Selection) ->
         (Selector::All, _) => all,
         _ => selection.windows_within(recording)?,
     };
+    // The counts of ranks and regions are in their run's already.
+    windows.retain(|it| period.contains(it.start.wall) && (!it.is_part() || selection.window.is_some()));
     inherit_warmups(&mut windows, &warmups);
     if windows.is_empty() {
         warn("there are no windows to total in this part; `hwtally report --json` totals any range");

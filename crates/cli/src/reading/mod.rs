@@ -4,6 +4,7 @@ mod export;
 pub(crate) mod holes;
 pub(crate) mod progress;
 mod report;
+pub(crate) mod scope;
 mod selector;
 mod verify;
 mod windows;

@@ -4,7 +4,7 @@ use std::{fs::File, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use hwtally_model::Sequence;
-use hwtally_query::{By, Report, Selection, Selector, Totals};
+use hwtally_query::{By, Report, Selector, Totals};
 use hwtally_render::timeline::Timeline;
 use hwtally_render::{html, terminal};
 
@@ -32,7 +32,7 @@ impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let selector = self.part.selector()?;
         let recording = self.part.open()?;
-        let selection = Selection::of(&recording, &selector)?;
+        let selection = self.part.selection(&recording)?;
         let (first, last) = selection.samples().into_inner();
         let advance = |what| {
             let bar = progress::bar(what);

@@ -1,10 +1,12 @@
 //! The flags that pick a part of a recording.
 
+use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hwtally_model::{Sequence, Tsc};
-use hwtally_query::{By, Error, Selection, Selector};
+use hwtally_query::{By, Error, Period, Selection, Selector};
 use hwtally_store::Recording;
 
+use super::scope::{PeriodArgs, ScopeArgs};
 use crate::{failure::WrongCall, recording::readable::Readable};
 
 #[derive(clap::Args)]
@@ -26,6 +28,10 @@ pub struct SelectorArgs {
     /// End at this TSC value
     #[arg(long, value_name = "TSC")]
     to_tsc: Option<Tsc>,
+    #[command(flatten)]
+    pub period: PeriodArgs,
+    #[command(flatten)]
+    pub scope: ScopeArgs,
 }
 
 fn samples(text: &str) -> Result<(Sequence, Sequence), &'static str> {
@@ -77,11 +83,30 @@ impl SelectorArgs {
         }
     }
 
+    /// The part of `recording` that the flags pick, in the scope that they ask for.
+    pub fn selection(&self, recording: &Recording) -> anyhow::Result<Selection> {
+        let (mut selector, period) = (self.selector()?, self.period.period());
+        if let Selector::Window(name) = &selector
+            && period != Period::default()
+        {
+            let latest =
+                recording.windows_named(name)?.into_iter().rfind(|it| period.contains(it.start.wall));
+            selector = Selector::WindowId(
+                latest.with_context(|| format!("no window named {name:?} began in that time"))?.id,
+            );
+        }
+        Ok(Selection::of(recording, &selector)?.in_scope(recording, self.scope.choice())?)
+    }
+
     pub fn selector(&self) -> anyhow::Result<Selector> {
+        let period = Some(self.period.period()).filter(|period| *period != Period::default());
         Ok(match (&self.window, self.samples, self.from_tsc, self.to_tsc) {
             (Some(window), ..) => Selector::Window(window.clone()),
+            (_, None, None, None) => period.map_or(Selector::All, Selector::Period),
+            _ if period.is_some() => {
+                Err(WrongCall("give --since and --until, or samples or TSC values, but not both".into()))?
+            }
             (_, Some((from, to)), ..) => Selector::Samples(from, to),
-            (.., None, None) => Selector::All,
             (.., Some(from), Some(to)) if from >= to => {
                 Err(WrongCall("--to-tsc must be above --from-tsc".into()))?
             }

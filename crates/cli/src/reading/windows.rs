@@ -7,7 +7,7 @@ use hwtally_query::{WindowRow, WindowRows};
 use hwtally_render::terminal;
 use hwtally_store::Recording;
 
-use super::{holes, print};
+use super::{holes, print, scope::PeriodArgs};
 use crate::recording::readable::Readable;
 
 #[derive(clap::Args)]
@@ -17,6 +17,8 @@ pub struct Args {
     /// List only the windows of this name
     #[arg(long, value_name = "NAME")]
     window: Option<String>,
+    #[command(flatten)]
+    period: PeriodArgs,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -63,6 +65,7 @@ impl Args {
     fn rows_of(&self, recording: &Recording) -> anyhow::Result<Vec<WindowRow>> {
         let (mut rows, all) = (WindowRows::new(recording), recording.windows()?.into_iter());
         let wanted = all.filter(|window| self.window.as_ref().is_none_or(|name| *name == window.name));
+        let wanted = wanted.filter(|window| self.period.period().contains(window.start.wall));
         Ok(wanted.map(|window| rows.row(&window)).collect::<Result<_, _>>()?)
     }
 }

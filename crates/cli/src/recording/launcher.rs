@@ -5,7 +5,7 @@ use std::{
     ffi::{CStr, CString, OsString},
     fs,
     os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{
         Arc,
         mpsc::{self, Receiver, Sender},
@@ -34,6 +34,9 @@ const THROUGH_SHELL: [&CStr; 4] = [c"/bin/sh", c"-c", c"exec \"$@\"", c"sh"];
 /// Learns of a child's end without reaping it.
 const ENDED: WaitPidFlag = WaitPidFlag::WEXITED.union(WaitPidFlag::WNOWAIT);
 
+/// What is added to the command's environment.
+pub type Variables = Vec<(&'static str, OsString)>;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Status(u8),
@@ -57,7 +60,7 @@ impl Exit {
 /// run, and take in nothing of the rest of this process.
 pub struct Launcher {
     pub thread_id: Pid,
-    orders: Sender<Option<PathBuf>>,
+    orders: Sender<Variables>,
     exits: Receiver<Result<Exit>>,
 }
 
@@ -68,13 +71,13 @@ impl Launcher {
         // Where our parent left SIGCHLD ignored, the kernel would discard the command's status.
         signal_hook::flag::register(Signal::SIGCHLD as i32, Arc::default())?;
         let watcher = Arc::clone(&interrupts.watcher);
-        let (orders, next_order) = mpsc::channel::<Option<PathBuf>>();
+        let (orders, next_order) = mpsc::channel::<Variables>();
         let (report_exit, exits) = mpsc::channel();
         let (report_id, thread_id) = mpsc::channel();
         thread::Builder::new().name("launcher".to_owned()).spawn(move || {
             let _ = report_id.send(gettid());
-            for socket in next_order {
-                let _ = report_exit.send(run(&words, socket.as_deref(), &watcher));
+            for variables in next_order {
+                let _ = report_exit.send(run(&words, variables, &watcher));
             }
         })?;
         Ok(Launcher { thread_id: thread_id.recv()?, orders, exits })
@@ -95,19 +98,24 @@ impl Launcher {
 
     /// Runs the command to its end, with `socket` in its environment.
     pub fn run(&self, socket: Option<&Path>) -> Result<Exit> {
-        self.orders.send(socket.map(std::path::absolute).transpose()?)?;
+        let socket = socket.map(std::path::absolute).transpose()?;
+        self.run_with(socket.into_iter().map(|path| (SOCKET_VARIABLE, path.into())).collect())
+    }
+
+    pub fn run_with(&self, variables: Variables) -> Result<Exit> {
+        self.orders.send(variables)?;
         self.exits.recv()?
     }
 }
 
-fn run(words: &[CString], socket: Option<&Path>, watcher: &Watcher) -> Result<Exit> {
+fn run(words: &[CString], variables: Variables, watcher: &Watcher) -> Result<Exit> {
     let program = words.first().context("no command was given")?;
     let mut attributes = PosixSpawnAttr::init()?;
     attributes.set_sigmask(&watcher.original_mask)?;
     // Rust programs ignore SIGPIPE, and children would inherit that.
     attributes.set_sigdefault(&SigSet::from(Signal::SIGPIPE))?;
     attributes.set_flags(PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
-    let (actions, environment) = (PosixSpawnFileActions::init()?, environment(socket)?);
+    let (actions, environment) = (PosixSpawnFileActions::init()?, environment(variables)?);
 
     // Under the lock, a signal either comes before the start or finds the child.
     let mut state = watcher.state();
@@ -165,9 +173,9 @@ fn real_time_signal(child: Pid) -> Option<u8> {
     stat.rsplit(')').next()?.split_whitespace().nth(52 - 3)?.parse().ok().filter(|&signal| signal > 0)
 }
 
-fn environment(socket: Option<&Path>) -> Result<Vec<CString>> {
-    let inherited = env::vars_os().filter(|(name, _)| socket.is_none() || name != SOCKET_VARIABLE);
-    let variables = inherited.chain(socket.map(|path| (SOCKET_VARIABLE.into(), path.into())));
+fn environment(added: Variables) -> Result<Vec<CString>> {
+    let inherited = env::vars_os().filter(|(name, _)| added.iter().all(|(own, _)| name != own));
+    let variables = inherited.chain(added.iter().map(|(name, value)| (name.into(), value.clone())));
     variables
         .map(|(name, value)| Ok(CString::new([name.as_bytes(), b"=", value.as_bytes()].concat())?))
         .collect()

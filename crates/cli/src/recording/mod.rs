@@ -24,8 +24,11 @@ pub use crate::messages::warn;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Run a command and report what the node did meanwhile
+    /// Run a command and report what it and the node did
     Run(Box<run::Arguments>),
+    /// Run one rank for the `hwtally run` around Open MPI's launcher
+    #[command(hide = true)]
+    Rank(run::AgentArguments),
     /// Open or close a window from a script
     #[command(subcommand)]
     Mark(mark::Command),
@@ -41,6 +44,7 @@ impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Command::Run(arguments) => arguments.run(),
+            Command::Rank(arguments) => arguments.run(),
             Command::Mark(command) => command.run(),
             Command::Status(arguments) => arguments.show(),
             Command::Pause(arguments) => arguments.run(),

@@ -13,7 +13,7 @@ use crate::failure::WrongCall;
 
 #[derive(clap::Args)]
 pub struct Readable {
-    /// An --output directory, or one file in it; it may still be growing [default: the daemon's recording, or
+    /// An --output directory, one file in it, or a folder of such directories; it may still be growing [default: the daemon's recording, or
     /// inside a job that job]
     #[arg(value_name = "REC")]
     path: Option<PathBuf>,
@@ -23,6 +23,10 @@ pub struct Readable {
 }
 
 impl Readable {
+    pub fn at(path: Option<PathBuf>) -> Readable {
+        Readable { path, slice: OnceCell::new() }
+    }
+
     /// One recording for each host. A user inside a job, who may not read the daemon's files, gets that job.
     pub fn open_each_host(&self) -> Result<Vec<Recording>> {
         let Some(path) = &self.path else {

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use hwtally_daemon::{Plan, PrivateDaemon, Recorded, SamplingArgs};
 use hwtally_model::WindowId;
-use hwtally_protocol::{Client, Code, DEFAULT_TIMEOUT, Error, SYSTEM_SOCKET};
+use hwtally_protocol::{Client, Code, DEFAULT_TIMEOUT, Error, SYSTEM_SOCKET, Status};
 use tempfile::TempDir;
 
 use super::{slice, socket::Socket};
@@ -25,13 +25,14 @@ pub struct DaemonArgs {
 impl DaemonArgs {
     /// The daemon that is named; else the system's, if it answers and no sampling flag is given.
     pub fn join(&self) -> Result<Option<Session>> {
-        self.join_noting(&mut Vec::new())
+        self.join_noting(self.sampling.any_given(), &mut Vec::new())
     }
 
-    fn join_noting(&self, notes: &mut Vec<String>) -> Result<Option<Session>> {
+    /// The same. A daemon that is named makes the sampling flags useless if any `are_for_the_daemon`.
+    pub fn join_noting(&self, are_for_the_daemon: bool, notes: &mut Vec<String>) -> Result<Option<Session>> {
         match self.socket.named() {
             Some(socket) => {
-                if self.sampling.any_given() {
+                if are_for_the_daemon {
                     let socket = socket.display();
                     warn(format_args!(
                         "the daemon at {socket} samples by its own config, so the sampling flags do nothing"
@@ -51,25 +52,6 @@ impl DaemonArgs {
             }
         }
     }
-
-    /// Joins a daemon, or else starts a private one, whose plan `adjust` may change. The notes say what the
-    /// user may not expect of it.
-    pub fn open(&self, adjust: impl FnOnce(&mut Plan)) -> Result<(Session, Vec<String>)> {
-        let mut notes = Vec::new();
-        if let Some(session) = self.join_noting(&mut notes)? {
-            return Ok((session, notes));
-        }
-        let mut plan = self.sampling.plan()?;
-        adjust(&mut plan);
-        let session = Session::private(plan)?;
-        if let Some(earlier @ 1..) = session.private.as_ref().map(PrivateDaemon::earlier_windows) {
-            let (path, first) = (session.recording.display(), earlier + 1);
-            notes.push(format!(
-                "Added to {path}, from window {first} on. `ensemble` and `compare` pool all windows of one name."
-            ));
-        }
-        Ok((session, notes))
-    }
 }
 
 fn is_denied(error: &Error) -> bool {
@@ -85,8 +67,8 @@ pub struct Session {
     pub client: Client,
     pub private: Option<PrivateDaemon>,
     pub recording: PathBuf,
-    /// Whether the user may see only their job, and so gets a slice in place of the files.
-    is_inside_job: bool,
+    /// As it was at the start. A user who may see only their job gets a slice in place of the files.
+    pub status: Status,
     first_window: Option<WindowId>,
 }
 
@@ -100,20 +82,22 @@ pub struct Finished {
 impl Session {
     pub fn private(plan: Plan) -> Result<Session> {
         let daemon = PrivateDaemon::start(plan)?;
-        Ok(Session {
-            client: daemon.connect()?,
-            recording: daemon.recording().to_owned(),
-            private: Some(daemon),
-            is_inside_job: false,
-            first_window: None,
-        })
+        let (client, status, recording) = (daemon.connect()?, daemon.status(), daemon.recording().to_owned());
+        Ok(Session { client, recording, private: Some(daemon), status, first_window: None })
+    }
+
+    pub fn note_on_earlier_windows(&self) -> Option<String> {
+        let earlier = self.private.as_ref().map(PrivateDaemon::earlier_windows).filter(|&count| count > 0)?;
+        let (path, first) = (self.recording.display(), earlier + 1);
+        Some(format!(
+            "Added to {path}, from window {first} on. `ensemble` and `compare` pool all windows of one name."
+        ))
     }
 
     fn join(socket: &Path) -> Result<Session> {
         let mut client = Client::connect(socket, DEFAULT_TIMEOUT)?;
         let status = client.status()?;
-        let is_inside_job = status.job.is_some();
-        Ok(Session { recording: status.recording, client, private: None, is_inside_job, first_window: None })
+        Ok(Session { recording: status.recording.clone(), client, private: None, status, first_window: None })
     }
 
     /// Says that nothing from before this window will be read, which keeps a job's slice short.
@@ -123,8 +107,12 @@ impl Session {
 
     /// Stops a private daemon, which restores the registers.
     pub fn finish(mut self) -> Result<Finished> {
-        let slice =
-            self.is_inside_job.then(|| slice::fetch(&mut self.client, self.first_window)).transpose()?;
+        let slice = self
+            .status
+            .job
+            .is_some()
+            .then(|| slice::fetch(&mut self.client, self.first_window))
+            .transpose()?;
         drop(self.client);
         Ok(Finished {
             recording: slice.as_ref().map_or(self.recording, |folder| folder.path().to_owned()),

@@ -1,7 +1,8 @@
-//! `ensemble` and `compare`.
+//! `ensemble`, `compare` and `job`.
 
 mod compare;
 mod ensemble;
+mod job;
 
 use std::{fs::File, io::BufWriter, path::PathBuf, process::ExitCode};
 
@@ -10,7 +11,13 @@ use hwtally_render::studies::Document;
 use hwtally_studies::ensemble::{Choice, Runs};
 use serde::Serialize;
 
-use crate::{reading::print, recording::parse_label};
+use crate::{
+    reading::{
+        print,
+        scope::{PeriodArgs, ScopeArgs},
+    },
+    recording::parse_label,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -18,6 +25,8 @@ pub enum Command {
     Ensemble(ensemble::Args),
     /// Say what changed between two sets of runs, with confidence intervals
     Compare(compare::Args),
+    /// Show one job over all its nodes: totals, ranks, imbalance and outliers
+    Job(job::Args),
 }
 
 impl Command {
@@ -25,6 +34,7 @@ impl Command {
         match self {
             Command::Ensemble(args) => args.run(),
             Command::Compare(args) => args.run(),
+            Command::Job(args) => args.run(),
         }
     }
 }
@@ -40,11 +50,15 @@ struct ChoiceArgs {
     /// Sum counters over this CPU socket alone, and not over the node
     #[arg(long, value_name = "N")]
     only_socket: Option<u32>,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    period: PeriodArgs,
 }
 
 impl From<ChoiceArgs> for Choice {
-    fn from(ChoiceArgs { window, labels, only_socket }: ChoiceArgs) -> Choice {
-        Choice { window, labels, socket: only_socket }
+    fn from(ChoiceArgs { window, labels, only_socket, scope, period }: ChoiceArgs) -> Choice {
+        Choice { window, labels, socket: only_socket, scope: scope.choice(), period: period.period() }
     }
 }
 

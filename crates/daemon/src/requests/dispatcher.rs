@@ -13,7 +13,8 @@ use super::{
     caller::{Caller, ConnectionId, Credentials, Role},
     jobs::{Job, label_with_cgroup},
     pauses::Pauses,
-    quotas::{Quotas, attached_bytes},
+    quotas::{Quotas, accounts_bytes, attached_bytes},
+    watches::Watches,
     windows::{OpenWindow, OpenWindows},
 };
 use crate::{
@@ -32,6 +33,7 @@ pub struct Dispatcher {
     windows: OpenWindows,
     pauses: Pauses,
     quotas: Quotas,
+    watches: Watches,
     is_live: bool,
     operators: Option<u32>,
 }
@@ -45,7 +47,8 @@ impl Dispatcher {
     ) -> Self {
         let Status { live, operators, .. } = *locked(&health.description);
         let (pauses, quotas) = (Pauses::new(sampler.clone()), Quotas::new(health.clone()));
-        Dispatcher {
+        let mut dispatcher = Dispatcher {
+            watches: Watches::new(sampler.clone()),
             health,
             policy,
             sampler,
@@ -54,7 +57,11 @@ impl Dispatcher {
             quotas,
             is_live: live,
             operators: operators.group,
-        }
+        };
+        Vec::from_iter(dispatcher.windows.jobs().keys().copied())
+            .into_iter()
+            .for_each(|job| dispatcher.begin_job(job));
+        dispatcher
     }
 
     pub fn limits(&self) -> Limits {
@@ -67,6 +74,11 @@ impl Dispatcher {
 
     pub fn is_running(&self, job: WindowId) -> bool {
         self.windows.jobs().contains_key(&job)
+    }
+
+    /// Takes in the cgroups that schedulers have made since their jobs' windows opened.
+    pub fn look_for_cgroups(&mut self) {
+        self.watches.look_for_cgroups(self.windows.jobs_mut());
     }
 
     /// Says who a process is, unless it may not use the daemon.
@@ -148,7 +160,14 @@ impl Dispatcher {
         let timing = self.quotas.timing(caller, tsc, &limits);
         let expires = displaced.into_iter().flat_map(|id| self.close(id).into_iter().chain([id])).collect();
         let (window, kind) = (self.windows.open(window, as_job), MarkKind::Start { name, uid: caller.uid });
-        Ok(PendingMark { window, kind, labels, values, timing, arrival: Some(arrival), expires })
+        self.begin_job(window);
+        Ok(PendingMark {
+            labels,
+            values,
+            arrival: Some(arrival),
+            expires,
+            ..PendingMark::bare(window, kind, timing)
+        })
     }
 
     /// An end is taken even while the disk fails, and waits in memory. The open windows bound their number.
@@ -156,9 +175,10 @@ impl Dispatcher {
         let caller = self.present(caller)?;
         self.check_mark(caller, None, &end.labels, end.tsc)?;
         let window = self.windows.meant_by(caller, &end)?;
-        let End { labels, values, tsc, .. } = end;
+        let End { labels, values, tsc, accounts, .. } = end;
         let limits = self.limits();
-        self.quotas.charge_end(caller, attached_bytes(&labels, &values), &limits)?;
+        let bytes = attached_bytes(&labels, &values) + accounts.as_deref().map_or(0, accounts_bytes);
+        self.quotas.charge_end(caller, bytes, &limits)?;
         let timing = self.quotas.timing(caller, tsc, &limits);
         let expires = self.close(window);
         Ok(PendingMark {
@@ -166,15 +186,17 @@ impl Dispatcher {
             kind: MarkKind::End,
             labels,
             values,
+            accounts,
             timing,
             arrival: Some(arrival),
             expires,
         })
     }
 
-    pub fn submit(&self, batch: Batch<PendingMark>) {
+    pub fn submit(&mut self, batch: Batch<PendingMark>) {
         if batch.marks.iter().any(Result::is_ok) {
             self.sampler.mark(batch);
+            self.watches.drop_ended(self.windows.jobs());
         } else if let Some(responder) = batch.responder {
             responder.answer(batch.marks.into_iter().filter_map(Result::err).map(Reply::Refused).collect());
         }
@@ -214,6 +236,15 @@ impl Dispatcher {
     /// Forgets a pause that could not be made.
     pub fn withdraw_pause(&mut self, caller: Caller) {
         self.pauses.end_those_of_user(caller.uid);
+    }
+
+    /// If `window` is a job's, prepares the sampler, which hears of it before it hears of the mark.
+    fn begin_job(&mut self, window: WindowId) {
+        let Some(job) = self.windows.jobs().get(&window) else { return };
+        if job.wants_counters {
+            self.pauses.add_for_job(window, self.health.clock.now());
+        }
+        self.watches.follow(self.windows.jobs());
     }
 
     fn job_of(&self, caller: Caller) -> Option<&Job> {

@@ -2,23 +2,20 @@
 //!
 //! A job is a window that an admin opened with the label `job` or with a cgroup.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
+use hwtally_hw::cgroup::Cgroup;
 use hwtally_model::{CpuList, Labels, Window};
 use hwtally_protocol::{Code, Refusal, excerpt};
 
 use super::caller::{Credentials, Role};
 use crate::policy::uid_of;
 
-const CGROUP_ROOT: &str = "/sys/fs/cgroup";
-/// Bounds the search of a cgroup in which its user may make folders.
-const MOST_CGROUPS: usize = 4096;
 /// The labels that say what a job is. A user inside a job cannot choose them.
-const IDENTITY: [&str; 6] =
-    [Window::JOB, Window::USER, Window::UID, Window::CPUS, Window::NODES, Window::CGROUP];
+const IDENTITY: [&str; 7] =
+    [Window::JOB, Window::USER, Window::UID, Window::CPUS, Window::NODES, Window::CGROUP, Window::GPUS];
+/// A scheduler sets a cgroup up in steps, so one that has appeared is looked at this many times.
+const LOOKS: u8 = 5;
 /// Schedulers' hooks give jobs' windows names that begin with this and a digit.
 const NAME_PREFIX: &str = "job-";
 
@@ -26,8 +23,15 @@ pub struct Job {
     /// The labels that each window inside the job gets.
     pub identity: Labels,
     owner: Option<u32>,
-    cpus: Option<CpuList>,
-    cgroup: Option<PathBuf>,
+    pub cpus: Option<CpuList>,
+    pub cgroup: Option<Cgroup>,
+    /// Where a scheduler will make its cgroup. That may go, and come back for the job's next step.
+    awaited: Vec<String>,
+    /// Whether its CPUs are still to be learnt from that cgroup.
+    awaits_cpus: bool,
+    /// How many more times to look at that cgroup, once it is there.
+    looks_left: u8,
+    pub wants_counters: bool,
 }
 
 /// How surely a process is inside a job. Of several jobs, the surest is taken.
@@ -45,14 +49,18 @@ impl Job {
     pub fn labelled(labels: &Labels) -> Option<Job> {
         labels.get(Window::JOB)?;
         let identity = IDENTITY.iter().filter_map(|&key| Some((key.to_owned(), labels.get(key)?.clone())));
+        let patterns = labels.get(Window::CGROUP_AT).into_iter().flat_map(|list| list.split(':'));
+        let awaited: Vec<_> =
+            patterns.map(|it| Path::new(Window::CGROUP_ROOT).join(it).display().to_string()).collect();
         Some(Job {
             identity: identity.collect(),
             owner: labels.get(Window::UID).or(labels.get(Window::USER)).and_then(|user| uid_of(user).ok()),
             cpus: labels.get(Window::CPUS).and_then(|list| list.parse().ok()),
-            cgroup: labels
-                .get(Window::CGROUP)
-                .map(PathBuf::from)
-                .filter(|path| path.starts_with(CGROUP_ROOT)),
+            cgroup: labels.get(Window::CGROUP).and_then(|path| Cgroup::at(Path::new(path))),
+            looks_left: if awaited.is_empty() { 0 } else { LOOKS },
+            awaited,
+            awaits_cpus: !labels.contains_key(Window::CPUS),
+            wants_counters: labels.contains_key(Window::HWPERF),
         })
     }
 
@@ -64,9 +72,44 @@ impl Job {
         self.identity.get(Window::JOB).map_or("", String::as_str)
     }
 
-    /// Whether the job's cgroup is still there, if it has one.
+    /// Whether the job's cgroup is still there, if the job ends with that.
     pub fn is_alive(&self) -> Option<bool> {
-        self.cgroup.as_ref().map(|cgroup| cgroup.is_dir())
+        let path = self.identity.get(Window::CGROUP).filter(|it| it.starts_with(Window::CGROUP_ROOT));
+        path.filter(|_| !self.awaits_cgroup()).map(|path| Path::new(path).is_dir())
+    }
+
+    /// Whether its cgroup is made after its window opens.
+    pub fn awaits_cgroup(&self) -> bool {
+        !self.awaited.is_empty()
+    }
+
+    /// Whether it may run on any CPU. That is known only once a scheduler has had time to confine it.
+    pub fn is_unconfined(&self) -> bool {
+        self.cgroup.is_some() && self.cpus.is_none() && self.looks_left < LOOKS - 1
+    }
+
+    pub fn is_being_set_up(&self) -> bool {
+        self.looks_left > 0
+    }
+
+    /// Looks for the awaited cgroup, and returns the labels that have changed.
+    pub fn look_for_cgroup(&mut self) -> Labels {
+        let folders = self.awaited.iter().flat_map(|it| glob::glob(it)).flatten();
+        let known = self.cgroup.iter().map(|cgroup| cgroup.path().to_owned());
+        let found =
+            known.chain(folders.flatten()).filter_map(|it| Cgroup::at(&it)).find(Cgroup::has_processes);
+        let Some(cgroup) = found else { return Labels::new() };
+        self.looks_left = self.looks_left.saturating_sub(1);
+        if self.awaits_cpus {
+            self.cpus = cgroup.own_cpus().or(self.cpus.take());
+        }
+        let mut labels = Labels::from([(Window::CGROUP.into(), cgroup.path().display().to_string())]);
+        labels.extend(
+            self.cpus.iter().filter(|_| self.awaits_cpus).map(|it| (Window::CPUS.into(), it.to_string())),
+        );
+        labels.retain(|key, text| self.identity.insert(key.clone(), text.clone()).as_ref() != Some(text));
+        self.cgroup = Some(cgroup);
+        labels
     }
 
     /// Admins and operators also work beside jobs. So only a cgroup ties an admin to one, and an operator
@@ -75,8 +118,8 @@ impl Job {
         if self.owner.is_some_and(|owner| owner != process.uid) {
             return None;
         }
-        if let Some(cgroup) = &self.cgroup {
-            return cgroup_holds(cgroup, process.pid?).then_some(Evidence::Cgroup);
+        if self.identity.get(Window::CGROUP).is_some_and(|it| it.starts_with(Window::CGROUP_ROOT)) {
+            return self.cgroup.as_ref()?.holds(process.pid?).then_some(Evidence::Cgroup);
         }
         self.owner.filter(|_| role != Role::Admin)?;
         match self.cpus.as_ref().zip(process.pid).map(|(cpus, pid)| runs_only_on(cpus, pid)) {
@@ -107,34 +150,16 @@ impl Job {
 
 /// Makes `labels` those of a job in the cgroup at `path`.
 pub fn label_with_cgroup(name: &str, path: &Path, labels: &mut Labels) -> Result<(), Refusal> {
-    let folder = Path::new(CGROUP_ROOT).join(path).canonicalize().ok();
-    let folder = folder.filter(|it| it.starts_with(CGROUP_ROOT) && it.join("cgroup.procs").exists());
-    let folder = folder.ok_or_else(|| {
-        let path = excerpt(&path.to_string_lossy());
-        Code::BadRequest.because(format!("{path} is no cgroup; give a folder under {CGROUP_ROOT}"))
+    let cgroup = Cgroup::at(path).ok_or_else(|| {
+        let (path, root) = (excerpt(&path.to_string_lossy()), Window::CGROUP_ROOT);
+        Code::BadRequest.because(format!("{path} is no cgroup; give a folder under {root}"))
     })?;
     labels.entry(Window::JOB.to_owned()).or_insert_with(|| name.to_owned());
-    if let Ok(cpus) = fs::read_to_string(folder.join("cpuset.cpus.effective")) {
-        labels.entry(Window::CPUS.to_owned()).or_insert_with(|| cpus.trim().to_owned());
+    if let Some(cpus) = cgroup.own_cpus() {
+        labels.entry(Window::CPUS.to_owned()).or_insert_with(|| cpus.to_string());
     }
-    labels.insert(Window::CGROUP.to_owned(), folder.display().to_string());
+    labels.insert(Window::CGROUP.to_owned(), cgroup.path().display().to_string());
     Ok(())
-}
-
-/// It reads the cgroup's own lists, because `hidepid` may keep the daemon out of `/proc/PID`.
-fn cgroup_holds(cgroup: &Path, pid: i32) -> bool {
-    let (mut folders, pid) = (vec![cgroup.to_owned()], pid.to_string());
-    for _ in 0..MOST_CGROUPS {
-        let Some(folder) = folders.pop() else { break };
-        if fs::read_to_string(folder.join("cgroup.procs")).is_ok_and(|list| list.lines().any(|it| it == pid))
-        {
-            return true;
-        }
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        folders
-            .extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
-    }
-    false
 }
 
 fn runs_only_on(cpus: &CpuList, pid: i32) -> bool {

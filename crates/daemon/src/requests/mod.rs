@@ -5,6 +5,7 @@ mod dispatcher;
 mod jobs;
 mod pauses;
 mod quotas;
+mod watches;
 mod windows;
 
 pub use caller::{Caller, ConnectionId, Credentials, Role};

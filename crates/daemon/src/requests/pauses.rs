@@ -33,6 +33,12 @@ impl Pauses {
         self.sampler.control(Control::Pause { uid: caller.uid })
     }
 
+    /// For a job that was given the counters. Only its end, or an admin, takes them back.
+    pub fn add_for_job(&mut self, job: WindowId, now: Instant) {
+        self.wanted.push(Pause { uid: 0, holder: None, job: Some(job), since: now });
+        drop(self.sampler.control(Control::Pause { uid: 0 }));
+    }
+
     /// A connection that holds a pause ends just that. Otherwise a user ends all of their own, and an admin
     /// ends everyone's. There is no outcome to wait for while another pause lasts.
     pub fn resume(&mut self, caller: Caller) -> Result<Option<Outcome>, Refusal> {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytesize::ByteSize;
-use hwtally_model::{Labels, Tsc, Values};
+use hwtally_model::{Accounts, Labels, Tsc, Values};
 use hwtally_protocol::{Code, Refusal};
 
 use super::caller::{Caller, Role};
@@ -129,6 +129,11 @@ fn time_to_earn(bytes: u64, quota: ByteSize) -> Duration {
 pub fn attached_bytes(labels: &Labels, values: &Values) -> u64 {
     let labels = labels.iter().map(|(key, text)| key.len() + text.len());
     labels.chain(values.keys().map(|key| key.len() + size_of::<f64>())).sum::<usize>() as u64
+}
+
+/// The size of the accounts on an end.
+pub fn accounts_bytes(accounts: &Accounts) -> u64 {
+    serde_json::to_vec(accounts).map_or(0, |text| text.len() as u64)
 }
 
 #[cfg(test)]

@@ -83,6 +83,10 @@ impl OpenWindows {
         &self.jobs
     }
 
+    pub fn jobs_mut(&mut self) -> &mut BTreeMap<WindowId, Job> {
+        &mut self.jobs
+    }
+
     /// How many open windows the caller may know of.
     pub fn count_for(&self, caller: Caller) -> usize {
         match caller.role {

@@ -3,7 +3,9 @@
 use std::sync::mpsc::{self, Receiver, SendError, Sender};
 
 use anyhow::{Context, Result};
+use hwtally_model::{Labels, WindowId};
 use hwtally_protocol::{Code, Reply};
+use hwtally_sampler::JobWatch;
 use tokio::sync::oneshot;
 
 use crate::{
@@ -21,9 +23,15 @@ pub enum Command {
 }
 
 pub enum Control {
-    Pause { uid: u32 },
+    Pause {
+        uid: u32,
+    },
     Resume,
     SelectSet(usize),
+    Watch(Box<JobWatch>),
+    Unwatch(WindowId),
+    /// Adds labels to an open window.
+    Relabel(WindowId, Labels),
     Reload(Box<(Plan, Storage)>),
 }
 

@@ -40,7 +40,7 @@ impl Placer {
         clock: &Clock,
         client: Option<&dyn Responder>,
     ) -> PlacedMark {
-        let PendingMark { window, kind, labels, values, timing, arrival, expires } = pending;
+        let PendingMark { window, kind, labels, values, accounts, timing, arrival, expires } = pending;
         let (mut edge, placed) = match timing {
             Timing::Exact => {
                 let (edge, at) =
@@ -61,6 +61,10 @@ impl Placer {
             // The counters are read one after another, so the last of them counted until now.
             _ => Some(arrival.delay_of_end(clock.now(), is_gone)),
         });
-        PlacedMark { mark: Mark { window, kind, edge, start_delay: None, labels, values }, placed, expiries }
+        PlacedMark {
+            mark: Mark { labels, values, accounts, ..Mark::bare(window, kind, edge) },
+            placed,
+            expiries,
+        }
     }
 }

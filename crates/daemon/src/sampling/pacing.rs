@@ -124,6 +124,9 @@ impl Pacer {
             Control::Pause { uid } => self.recorder.pause(format!("paused by uid {uid}"))?,
             Control::Resume => self.recorder.resume(),
             Control::SelectSet(set) => self.recorder.select_set(set),
+            Control::Watch(job) => self.recorder.sampler.watch(*job),
+            Control::Unwatch(job) => self.recorder.sampler.unwatch(job),
+            Control::Relabel(window, labels) => self.queue.push(Entry::Relabel(window, labels)),
             Control::Reload(setup) => {
                 let ((plan, storage), old_interval) = (*setup, self.recorder.plan().interval);
                 self.recorder.reload(plan)?;

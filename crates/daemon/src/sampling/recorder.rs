@@ -19,7 +19,7 @@ use crate::{
 
 pub struct Recorder {
     plan: Plan,
-    sampler: Sampler,
+    pub sampler: Sampler,
     health: Arc<Health>,
     queue: Arc<Queue>,
     run: RunId,
@@ -230,7 +230,8 @@ impl Recorder {
             Some(plan) => self.plan = plan,
             None => sampler.select_set(self.sampler.set()),
         }
-        self.sampler = sampler;
+        let earlier = std::mem::replace(&mut self.sampler, sampler);
+        self.sampler.take_jobs_of(earlier);
         self.restarted_from = self.take_pause().map(|gap| gap.from_tsc);
         self.begin_run();
         self.queue.wake_writer();
@@ -261,6 +262,7 @@ impl Recorder {
         (status.host, status.simulated) = (header.host.clone(), header.simulated.clone());
         (status.profile, status.series) = (header.profile.clone(), measured as u64);
         (status.interval_ns, status.cpu) = (header.interval_ns, self.plan.cpu);
+        status.spares_core_counters = self.sampler.spares_core_counters();
         self.queue.push_header(header);
     }
 }

@@ -250,7 +250,7 @@ impl Connection {
             let (responder, under_way) = PeerResponder::to(&self.peer);
             self.under_way = Some(under_way);
             let batch = Batch { marks: mem::take(&mut self.marks), responder: Some(responder) };
-            self.state.dispatcher.borrow().submit(batch);
+            self.state.dispatcher.borrow_mut().submit(batch);
         }
     }
 

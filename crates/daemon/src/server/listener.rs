@@ -66,13 +66,13 @@ impl Server {
             task::spawn_local(keep_time(state.clone(), renew));
             for connection in (0..).map(ConnectionId) {
                 let accepted = tokio::select! {
-                                   accepted = listener.accept() => accepted,
-                                   Some(new) = renewed.recv() => {
-                listener = new;
-                continue;
-                }
-                                   _ = stop.changed() => break,
-                               };
+                    accepted = listener.accept() => accepted,
+                    Some(new) = renewed.recv() => {
+                        listener = new;
+                        continue;
+                    }
+                    _ = stop.changed() => break,
+                };
                 if let Err(error) = accepted.and_then(|(stream, _)| welcome(&state, stream, connection)) {
                     tracing::warn!("cannot accept a connection: {error}");
                     tokio::time::sleep(AFTER_FAILED_ACCEPT).await;
@@ -103,6 +103,8 @@ async fn keep_time(state: Rc<ServerState>, renew: mpsc::UnboundedSender<UnixList
             state.slices.forget_ended_jobs(&state.dispatcher.borrow());
         }
         state.heartbeat.beat().await;
+        // Beats are quickest just after a window has opened, which is when a job's cgroup appears.
+        state.dispatcher.borrow_mut().look_for_cgroups();
     }
 }
 
@@ -111,6 +113,7 @@ fn welcome(state: &Rc<ServerState>, stream: UnixStream, connection: ConnectionId
     let mut groups = vec![peer.gid()];
     groups.extend(hwtally_hw::peer::groups(&stream).unwrap_or_default());
     let process = Credentials { uid: peer.uid(), groups, pid: peer.pid().filter(|&pid| pid > 0) };
+    state.dispatcher.borrow_mut().look_for_cgroups();
     let (dispatcher, mut admission, peer) =
         (state.dispatcher.borrow(), state.admission.borrow_mut(), Peer::new(stream));
     let admitted = dispatcher.admit(&process, connection);

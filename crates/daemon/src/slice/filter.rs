@@ -79,7 +79,7 @@ impl<'a> Filter<'a> {
         let series = self.view.header.series.iter().zip(&self.view.positions);
         for ((series, &position), told) in series.zip(&mut self.told) {
             if let Some(position) = position.filter(|_| series.kind == Kind::Counter) {
-                told.untold = worse(told.untold, flag(series, position));
+                told.untold = told.untold.worse(flag(series, position));
             }
         }
         Ok(())
@@ -122,10 +122,10 @@ impl<'a> Filter<'a> {
             let Some(position) = position else { return (0, Flag::NOT_MEASURED) };
             if is_energy_step || !is_metered(series) {
                 let value = sample.values[position];
-                let base = *told.base.get_or_insert(value);
+                let base = *told.base.get_or_insert(if series.starts_at_zero() { 0 } else { value });
                 told.value = if series.kind == Kind::Counter { value.wrapping_sub(base) } else { value };
             }
-            let flag = worse(std::mem::take(&mut told.untold), flag(series, position));
+            let flag = std::mem::take(&mut told.untold).worse(flag(series, position));
             (told.value, if told.base.is_some() { flag } else { Flag::STALE })
         };
         let series = self.view.header.series.iter().zip(&self.view.positions);
@@ -135,10 +135,4 @@ impl<'a> Filter<'a> {
         let (tsc, wall, unit_delays) = (sample.tsc, sample.wall, sample.unit_delays.clone());
         SliceSample { sequence, tsc, wall, checked_through, unit_delays, values, flags, is_energy_step }
     }
-}
-
-/// The flag of two intervals taken as one. A loss comes before the flags that totals make up for.
-fn worse(a: Flag, b: Flag) -> Flag {
-    let is_made_up_for = |flag: Flag| matches!(flag, Flag::OFFLINE | Flag::ROTATED_OUT);
-    std::cmp::max_by_key(a, b, |&flag| (!flag.has_value(), !is_made_up_for(flag), flag != Flag::OK))
 }

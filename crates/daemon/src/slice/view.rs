@@ -10,6 +10,8 @@ const IN_STEPS: &str = "inside a job, energy is read in steps of a second or mor
 pub struct Claims {
     own: Option<CpuList>,
     others: Vec<Option<CpuList>>,
+    /// The windows of the job, and then of those others.
+    jobs: Vec<Window>,
 }
 
 /// A header as a job sees it.
@@ -23,10 +25,12 @@ pub struct View {
 impl Claims {
     pub fn new<'a>(job: &Window, others: impl Iterator<Item = &'a Window>) -> Self {
         let list = |window: &Window| window.labels.get(Window::CPUS).map(|list| list.parse::<CpuList>().ok());
+        let jobs: Vec<Window> = [job.clone()].into_iter().chain(others.cloned()).collect();
         // A list that cannot be read gives its job nothing, and keeps the others off what is shared.
         Claims {
             own: list(job).map(Option::unwrap_or_default),
-            others: others.map(|it| list(it).flatten()).collect(),
+            others: jobs[1..].iter().map(|it| list(it).flatten()).collect(),
+            jobs,
         }
     }
 
@@ -36,14 +40,31 @@ impl Claims {
         let topology = Topology { cpus, unplaced, ..header.topology };
         let sockets = topology.sockets();
         let touches = |place: &Place| match (place.kind, place.cpu_id()) {
-            (PlaceKind::Cgroup | PlaceKind::Process | PlaceKind::Thread, _) => false,
+            (PlaceKind::Cgroup, _) => self.jobs.first().is_some_and(|job| place.window == Some(job.id)),
+            (PlaceKind::Process | PlaceKind::Thread, _) => false,
             (_, Some(cpu)) => self.was_given(cpu),
             _ => place.socket.is_none_or(|socket| sockets.contains(&socket)),
         };
         let busy = BusyCpus::of(header, self);
         let (mut series, mut positions) = (Vec::new(), Vec::new());
-        for (position, whole) in header.series.iter().enumerate().filter(|(_, it)| touches(&it.place)) {
-            let (mut seen, is_own) = (whole.clone(), self.has_alone(whole, header, &busy));
+        let of_cgroup =
+            header.series.iter().filter(|it| it.place.kind == PlaceKind::Cgroup && touches(&it.place));
+        let of_cgroup: Vec<&Series> = of_cgroup.collect();
+        for (position, whole) in header.series.iter().enumerate() {
+            let gpu_holders = || self.jobs.iter().map(|job| job.has_gpu(whole));
+            let has_gpu = gpu_holders().next().flatten();
+            if !has_gpu.unwrap_or_else(|| touches(&whole.place)) {
+                continue;
+            }
+            let is_own = match has_gpu {
+                Some(_) => gpu_holders().flatten().filter(|&has| has).count() == 1,
+                None => self.has_alone(whole, header, &busy),
+            };
+            // The cgroup's count takes the place of those of the CPUs that it shares.
+            if !is_own && of_cgroup.iter().any(|own| own.is_same_event(whole)) {
+                continue;
+            }
+            let mut seen = whole.clone();
             if !is_own {
                 seen.unavailable = Some(SHARED.to_owned());
             } else if is_metered(whole) {
@@ -84,13 +105,15 @@ impl Claims {
             self.others.iter().all(Option::is_some) && !busy.has_unplaced && !busy.placed.iter().any(shares)
         };
         match (series.place.kind, series.place.cpu_id(), series.place.socket) {
+            (PlaceKind::Cgroup, ..) => true,
             (_, Some(id), _) => {
                 let is_sibling = |other: &Cpu| {
                     header.topology.cpu(id).is_none_or(|it| {
                         (it.socket, it.die, it.core) == (other.socket, other.die, other.core)
                     })
                 };
-                self.has_cpu_alone(id) && (!counts_whole_core(series) || is_clear(&is_sibling))
+                self.has_cpu_alone(id)
+                    && (!series.counts_whole_core() && !is_metered(series) || is_clear(&is_sibling))
             }
             (PlaceKind::Socket | PlaceKind::Die | PlaceKind::Box, _, Some(socket)) => {
                 is_clear(&|cpu| cpu.socket == socket)
@@ -118,15 +141,6 @@ impl BusyCpus {
     }
 }
 
-/// Whether a series of one CPU also counts the other threads of its core.
-fn counts_whole_core(series: &Series) -> bool {
-    const ANY_THREAD: u64 = 1 << 21;
-    let config = series.event.as_str().split(['/', ',']).find_map(|term| term.strip_prefix("config=0x"));
-    let is_any_thread =
-        config.and_then(|hex| u64::from_str_radix(hex, 16).ok()).is_some_and(|it| it & ANY_THREAD != 0);
-    is_any_thread || !series.unit.is_per_cpu() || is_metered(series)
-}
-
 #[cfg(test)]
 mod tests {
     use hwtally_model::{Backend, EventId, Unit};
@@ -147,7 +161,8 @@ mod tests {
         let header = Header { series, topology, ..Header::default() };
         let list = |text: Option<&str>| text.map(|text| text.parse().unwrap());
         let view =
-            Claims { own: list(own), others: others.iter().copied().map(list).collect() }.view(&header);
+            Claims { own: list(own), others: others.iter().copied().map(list).collect(), jobs: Vec::new() }
+                .view(&header);
         let labels = view.positions.iter().flatten().map(|&position| header.series[position].label.as_str());
         labels.collect::<Vec<_>>().join(" ")
     }

@@ -138,6 +138,14 @@ impl QueueWriter {
                     record => self.backlog.push_record(record),
                 },
                 Entry::Marks(batch) => self.answers.record(batch, &mut self.backlog),
+                Entry::Relabel(id, labels) => {
+                    if let Some(mut window) =
+                        self.backlog.writer.open_windows().into_iter().find(|it| it.id == id)
+                    {
+                        window.labels.extend(labels);
+                        self.backlog.push_record(Record::Mark(window.start_mark()));
+                    }
+                }
                 Entry::Storage(storage) => {
                     self.backlog.writer.set_options(storage.options.clone());
                     (self.storage, self.space_measured_at) = (*storage, None);

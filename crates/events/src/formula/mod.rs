@@ -30,7 +30,9 @@ pub enum Term {
 }
 
 /// Why a formula has no value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error, serde::Serialize, serde::Deserialize,
+)]
 pub enum NoValue {
     #[error("one of its inputs was not measured")]
     MissingInput,
@@ -111,6 +113,14 @@ impl Formula {
     /// The events that it names, each once, as first spelt.
     pub fn events(&self) -> &[String] {
         &self.events
+    }
+
+    /// The positions of the events whose instances it counts, or divides by.
+    pub(crate) fn counted_places(&self) -> impl Iterator<Item = usize> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Load(Term::Mean(at) | Term::Instances(at)) => Some(*at),
+            _ => None,
+        })
     }
 
     /// The value, which is finite. A fault in the branch that a condition does not take is no fault.

@@ -126,6 +126,11 @@ pub const BUILTIN: &[Builtin] = &[
         "(cpu.user + cpu.system + cpu.irq) / (cpu.user + cpu.system + cpu.irq + cpu.idle + cpu.iowait + cpu.steal)",
         "mean(ref-cycles) / (tsc_hz * seconds)",
     ]),
+    metric("cpus_used", "", "How many CPUs were busy, on average", &[
+        "cgroup.cpu_time / seconds",
+        "task-clock / seconds",
+        "(cpu.user + cpu.system + cpu.irq) / seconds",
+    ]),
     // The Skylake formula gives each kind of instruction its weight from four counters:
     // 1 = 2 - 1, 2 = 2, 4 = 5 - 1, 8 = 9 - 1 and 16 = 2 + 5 + 9.
     metric("flops", "1/s", "Floating-point operations, on x86 those of SSE and AVX; a fused multiply-add is two", &[
@@ -200,6 +205,7 @@ pub const BUILTIN: &[Builtin] = &[
         "(cas_count_write_sch0 + cas_count_write_sch1) / seconds",
     ]),
     metric("dram_bandwidth", "B/s", "Data read from and written to DRAM", &[
+        "resctrl.traffic / seconds",
         "64 * (UNC_M_CAS_COUNT.RD + UNC_M_CAS_COUNT.WR) / seconds",
         "64 * (UNC_M_CAS_COUNT_SCH0.RD + UNC_M_CAS_COUNT_SCH1.RD
                + UNC_M_CAS_COUNT_SCH0.WR + UNC_M_CAS_COUNT_SCH1.WR) / seconds",
@@ -265,17 +271,17 @@ pub const BUILTIN: &[Builtin] = &[
         .or_estimate("platform.power", SAMPLED_POWER).within(Quantity::POWER.bounds),
     metric("node_energy", "J", "Energy used by the whole node", &["platform.energy"])
         .or_estimate("platform.power * seconds", SAMPLED_POWER),
-    metric("memory_used", "B", "Mean memory in use, without the caches that the kernel can drop", &["memory.used"])
+    metric("memory_used", "B", "Mean memory in use, without the caches that the kernel can drop", &["cgroup.memory_used", "memory.used"])
         .of_parts("numa.used"),
     // NUMA nodes peak at different times, so the peak of the node is less than the sum of theirs.
-    metric("memory_peak", "B", "The most memory in use at any sample", &[])
+    metric("memory_peak", "B", "The most memory in use; for a job, with its page cache", &["peak(cgroup.memory_peak)"])
         .or_estimate("peak(memory.used)", "it is the highest sample, and misses a spike between two")
         .of_parts("peak(numa.used)"),
-    share("cpu_pressure", "Share of the time in which some task waited for a CPU", &["pressure.cpu / seconds"]),
-    share("memory_pressure", "Share of the time in which some task waited for memory", &["pressure.memory / seconds"]),
-    share("io_pressure", "Share of the time in which some task waited for I/O", &["pressure.io / seconds"]),
-    metric("disk_read_bandwidth", "B/s", "Data read from disks", &["disk.read / seconds"]),
-    metric("disk_write_bandwidth", "B/s", "Data written to disks", &["disk.written / seconds"]),
+    share("cpu_pressure", "Share of the time in which some task waited for a CPU", &["cgroup.cpu_pressure / seconds", "pressure.cpu / seconds"]),
+    share("memory_pressure", "Share of the time in which some task waited for memory", &["cgroup.memory_pressure / seconds", "pressure.memory / seconds"]),
+    share("io_pressure", "Share of the time in which some task waited for I/O", &["cgroup.io_pressure / seconds", "pressure.io / seconds"]),
+    metric("disk_read_bandwidth", "B/s", "Data read from disks", &["cgroup.read / seconds", "disk.read / seconds"]),
+    metric("disk_write_bandwidth", "B/s", "Data written to disks", &["cgroup.written / seconds", "disk.written / seconds"]),
     metric("nfs_read_bandwidth", "B/s", "Data read from NFS servers", &["nfs.read / seconds"]),
     metric("nfs_write_bandwidth", "B/s", "Data written to NFS servers", &["nfs.written / seconds"]),
     metric("lustre_read_bandwidth", "B/s", "Data that programs read from Lustre", &["lustre.read / seconds"]),

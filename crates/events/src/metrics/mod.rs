@@ -153,7 +153,7 @@ impl<'a> Recorded<'a> {
         let by = |name_of: fn(&Series) -> Option<&String>| {
             let mut events = HashMap::<_, Vec<usize>>::new();
             for (position, series) in header.series.iter().enumerate() {
-                let Some(name) = name_of(series) else { continue };
+                let Some(name) = name_of(series).filter(|_| series.place.window.is_none()) else { continue };
                 let positions = events.entry(name.to_ascii_lowercase()).or_default();
                 // Where several events answer to a name, the first has it.
                 if positions.first().is_none_or(|&first| header.series[first].is_same_event(series)) {
@@ -194,10 +194,21 @@ impl<'a> Recorded<'a> {
     ) -> Result<Bound, Vec<String>> {
         let formula = formula.given_threads(self.node.threads_per_core);
         let input = |name: &String| self.input(name, heeds_labels);
-        match formula.events().iter().map(input).collect() {
+        match formula.events().iter().map(input).collect::<Option<Vec<_>>>() {
+            Some(inputs) if formula.counted_places().any(|at| self.moves_among_cpus(&inputs[at])) => {
+                Err(formula.counted_places().map(|at| format!("{} for each CPU", inputs[at].label)).collect())
+            }
             Some(inputs) => Ok(Bound { inputs, caveat, of_parts: None, formula, node: self.node }),
             None => Err(formula.events().iter().filter(|name| input(name).is_none()).cloned().collect()),
         }
+    }
+
+    /// Whether it follows tasks from CPU to CPU, so that the number of its series says nothing.
+    fn moves_among_cpus(&self, input: &Input) -> bool {
+        let kinds = input.series.iter().map(|&at| self.header.series[at].place.kind);
+        kinds
+            .into_iter()
+            .any(|kind| matches!(kind, PlaceKind::Cgroup | PlaceKind::Process | PlaceKind::Thread))
     }
 
     fn is_counting(&self, input: &Input) -> bool {
@@ -219,11 +230,19 @@ impl<'a> Recorded<'a> {
             Ok(bound) => u8::from(!bound.inputs.iter().all(|input| self.is_counting(input))),
             Err(_) => 2,
         });
+        // An event that only jobs have is no use as advice.
+        let best = best.map(|best| {
+            best.map_err(|missing| {
+                let recordable = formulas.iter().map(|it| it.formula.events()).find(|it| !is_of_jobs(&it[0]));
+                recordable.filter(|_| is_of_jobs(&missing[0])).map_or(missing, <[_]>::to_vec)
+            })
+        });
         let advice =
             |missing: Vec<String>| format!("{}; record with --metric {}", lacks(&missing), metric.name);
         let with_parts = |whole: Bound| {
             let bind = |text| self.bind(Formula::parse(text).ok()?, whole.caveat, false).ok();
-            Bound { of_parts: metric.of_parts.and_then(bind).map(Box::new), ..whole }
+            let of_parts = metric.of_parts.filter(|_| whole.inputs.iter().all(|it| it.unit != Unit::Cgroup));
+            Bound { of_parts: of_parts.and_then(bind).map(Box::new), ..whole }
         };
         let binding = best.map_or(Err("hwtally has no formula for it on this CPU".into()), |best| {
             best.map(with_parts).map_err(advice)
@@ -237,6 +256,10 @@ impl<'a> Recorded<'a> {
             .and_then(|formula| self.bind(formula, None, true).map_err(|missing| lacks(&missing)));
         (Metric::new(&metric.name, &metric.units, metric.bounds, true), binding)
     }
+}
+
+fn is_of_jobs(event: &str) -> bool {
+    event.starts_with("cgroup.") || event.starts_with("resctrl.")
 }
 
 fn lacks(events: &[String]) -> String {

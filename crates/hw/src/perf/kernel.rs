@@ -9,7 +9,7 @@ use std::{
 use nix::{errno::Errno, libc};
 use perf_event_open_sys::{
     bindings::{
-        PERF_FLAG_FD_CLOEXEC, PERF_FORMAT_GROUP, PERF_FORMAT_TOTAL_TIME_ENABLED,
+        PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, PERF_FORMAT_GROUP, PERF_FORMAT_TOTAL_TIME_ENABLED,
         PERF_FORMAT_TOTAL_TIME_RUNNING, perf_event_attr,
     },
     ioctls, perf_event_open,
@@ -27,7 +27,7 @@ struct Descriptors {
     leader: OwnedFd,
 }
 
-fn describe(event: &Attributes) -> perf_event_attr {
+pub(super) fn describe(event: &Attributes) -> perf_event_attr {
     let mut attr = perf_event_attr {
         type_: event.kind,
         size: size_of::<perf_event_attr>() as u32,
@@ -43,16 +43,22 @@ fn describe(event: &Attributes) -> perf_event_attr {
     attr
 }
 
-fn open(mut attr: perf_event_attr, target: Target, leader: Option<&OwnedFd>) -> io::Result<OwnedFd> {
-    let (pid, cpu) = match target {
-        Target::Cpu(cpu) => (-1, cpu as i32),
-        Target::Process(pid) => (pid, -1),
+/// The process 0 is the calling thread alone.
+pub(super) fn open(
+    mut attr: perf_event_attr,
+    target: Target,
+    leader: Option<&OwnedFd>,
+) -> io::Result<OwnedFd> {
+    let (pid, cpu, flags) = match target {
+        Target::Cpu(cpu) => (-1, cpu as i32, 0),
+        Target::Process(pid) => (pid, -1, 0),
+        Target::Cgroup { folder, cpu } => (folder, cpu as i32, PERF_FLAG_PID_CGROUP),
     };
-    attr.set_inherit((cpu < 0).into());
+    let flags = flags | PERF_FLAG_FD_CLOEXEC;
+    attr.set_inherit((cpu < 0 && pid != 0).into());
     let leader = leader.map_or(-1, AsRawFd::as_raw_fd);
     // SAFETY: `attr` is a whole, initialised structure of the size that it states.
-    let descriptor =
-        Errno::result(unsafe { perf_event_open(&mut attr, pid, cpu, leader, PERF_FLAG_FD_CLOEXEC.into()) })?;
+    let descriptor = Errno::result(unsafe { perf_event_open(&mut attr, pid, cpu, leader, flags.into()) })?;
     // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
 }
@@ -63,7 +69,7 @@ impl Perf for Kernel {
         attr.set_disabled(1);
         // Arm's driver leaves a disabled leader out when it checks that a group fits, and so accepts a group
         // that can never run. It counts the leader if this bit is set, which does nothing else on a CPU.
-        attr.set_enable_on_exec(matches!(target, Target::Cpu(_)).into());
+        attr.set_enable_on_exec((!matches!(target, Target::Process(_))).into());
         attr.set_pinned(pinned.into());
         Ok(Box::new(Descriptors { target, members: Vec::new(), leader: open(attr, target, None)? }))
     }
@@ -83,9 +89,12 @@ impl Group for Descriptors {
     }
 
     fn read(&mut self, words: &mut [u64]) -> io::Result<usize> {
-        // SAFETY: the kernel writes no more bytes than `words` has, and any bytes make valid words.
-        let bytes =
-            unsafe { libc::read(self.leader.as_raw_fd(), words.as_mut_ptr().cast(), size_of_val(words)) };
-        Ok(Errno::result(bytes)? as usize / size_of::<u64>())
+        read(&self.leader, words)
     }
+}
+
+pub(super) fn read(leader: &OwnedFd, words: &mut [u64]) -> io::Result<usize> {
+    // SAFETY: the kernel writes no more bytes than `words` has, and any bytes make valid words.
+    let bytes = unsafe { libc::read(leader.as_raw_fd(), words.as_mut_ptr().cast(), size_of_val(words)) };
+    Ok(Errno::result(bytes)? as usize / size_of::<u64>())
 }

@@ -1,10 +1,12 @@
 //! `perf_event_open`, behind a trait so that a scripted kernel can stand in.
 
 mod kernel;
+mod thread;
 
-use std::io;
+use std::{io, os::fd::RawFd};
 
 pub use kernel::Kernel;
+pub use thread::ThreadGroup;
 
 /// The folder that holds a folder for each PMU.
 pub const PMU_DIR: &str = "sys/bus/event_source/devices";
@@ -43,6 +45,8 @@ pub enum Target {
     Cpu(u32),
     /// A process, and the threads and processes that it starts from now on.
     Process(i32),
+    /// What runs on this CPU in the cgroup whose folder is open as this descriptor, or in one within it.
+    Cgroup { folder: RawFd, cpu: u32 },
 }
 
 /// Each call of this trait and of [`Group`] stands for one system call, and errors carry the kernel's errno.

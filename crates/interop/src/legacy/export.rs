@@ -8,7 +8,7 @@ use std::{
 };
 
 use hwtally_model::{Backend, Flag, Header, Quality, Sample, Sequence, Series, printable, wrap};
-use hwtally_query::{By, Group, Selection, Totals, groups};
+use hwtally_query::{By, Group, ScopeChoice, Selection, Totals, groups};
 use hwtally_store::{Hole, Intervals, Recording};
 
 use super::{
@@ -56,7 +56,8 @@ pub fn export(
     let mut samples = recording.samples(selection.samples());
     let Some((header, first)) = samples.advance()? else { return Ok(0) };
     // Places that were not counted get columns too, so that a sum of the text's columns is seen to lack them.
-    let columns = columns(Totals::of(recording, selection)?.header(), slots);
+    let of_node = selection.clone().in_scope(recording, ScopeChoice::Node)?;
+    let columns = columns(Totals::of(recording, &of_node)?.header(), slots);
     let is_whole = recording.span().is_some_and(|span| selection.samples() == (span.first..=span.last))
         && columns.iter().filter(|column| column.series.is_some()).count() == header.series.len();
     let mut text = LuaWriter { out: BufWriter::new(out), lines: 0, samples: 0, withheld: 0 };

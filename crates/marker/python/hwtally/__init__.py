@@ -1,4 +1,4 @@
-"""Marks that tell hwtally where a region of a program starts and ends.
+"""Marks that tell hwtally where a part of a program starts and ends.
 
 Marks go to the daemon at $HWTALLY_SOCKET, or else to the system's. With no daemon they do nothing.
 """
@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast, overload
 
 from ._library import c_text, library
 
-__all__ = ["Window", "flush", "marked", "window"]
+__all__ = ["Window", "flush", "marked", "region", "window"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -51,6 +51,20 @@ def window(name: str, /, *, buffered: bool = False, **labels: object) -> Iterato
         library.hwtally_end(handle)
 
 
+@contextmanager
+def region(name: str, /) -> Iterator[None]:
+    """Count a block, or as a decorator each call of a function, in the calling thread alone.
+
+    Calls of one name add up, and a region within another is its child. It must not span an `await`.
+    """
+    text = c_text(name)
+    library.hwtally_region_start(text)
+    try:
+        yield
+    finally:
+        library.hwtally_region_end(text)
+
+
 @overload
 def marked(target: _Function, /) -> _Function: ...
 @overload
@@ -80,5 +94,5 @@ def marked(target: Any = None, /, *, buffered: bool = False, **labels: object) -
 
 
 def flush() -> bool:
-    """Send the buffered windows, as exit does. Return whether every mark since the last call was recorded."""
+    """Send regions and buffered windows, as exit does. Return whether all since the last call were recorded."""
     return bool(library.hwtally_flush() == 0)

@@ -9,6 +9,7 @@ library.hwtally_start.argtypes = library.hwtally_start_buffered.argtypes = [c_ch
 library.hwtally_label.argtypes = [c_uint64, c_char_p, c_char_p]
 library.hwtally_value.argtypes = [c_uint64, c_char_p, c_double]
 library.hwtally_end.argtypes = [c_uint64]
+library.hwtally_region_start.argtypes = library.hwtally_region_end.argtypes = [c_char_p]
 
 
 def c_text(text: str) -> bytes:

@@ -2,6 +2,7 @@
 
 use hwtally_model::{Kind, Series};
 use hwtally_store::Tally;
+use serde::{Deserialize, Serialize};
 
 /// The direction in which two numbers are put together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,10 +14,10 @@ pub enum Across {
 }
 
 /// What was validly measured in one or more places. Values are in the event's units.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Amount {
     pub kind: Kind,
-    is_averaged: bool,
+    pub is_averaged: bool,
     pub places: u64,
     /// A counter's count, scaled up to the time in which another event set had the counter.
     pub count: u128,

@@ -7,9 +7,13 @@ use std::{
 
 use hwtally_events::metrics::NoValue;
 use hwtally_model::{CpuList, Flag, Place, PlaceKind, Quality, Unit};
+use serde::{Deserialize, Serialize};
+
+/// A reason names this many hosts or devices, and counts the rest.
+const MOST_NAMED: usize = 8;
 
 /// Reasons are given in this order. Those up to `Late` hold for every series of a range.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Cause {
     Empty,
     Lost,
@@ -23,6 +27,8 @@ pub(crate) enum Cause {
     Flag(Flag),
     /// Some header in the range did not have the series.
     NotRecorded,
+    /// A host, a rank or a call that belongs in the sum has no number.
+    Missing,
     /// The series or the formula gives no more than an estimate.
     Caveat,
     /// The counter moves in steps, and too few fit in the time.
@@ -41,20 +47,20 @@ impl Cause {
     fn leaves_counts_out(self) -> bool {
         match self {
             Cause::Flag(flag) => !flag.has_value() && flag != Flag::ROTATED_OUT,
-            _ => self < Cause::Interpolated || self == Cause::NotRecorded,
+            _ => self < Cause::Interpolated || matches!(self, Cause::NotRecorded | Cause::Missing),
         }
     }
 }
 
 /// For how much of some time a counter was counting.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Share {
     pub counted: f64,
     pub all: f64,
 }
 
 /// One cause, with the places that it touches.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Shortfall {
     pub cause: Cause,
     /// What the recording says of it, such as what a register held. The first place's stands for all.
@@ -81,7 +87,10 @@ impl Shortfall {
     pub(super) fn order(&self) -> (Cause, Option<&str>) {
         (
             self.cause,
-            self.detail.as_deref().filter(|_| self.cause == Cause::Flag(Flag::NOT_MEASURED)).map(reason_kind),
+            self.detail
+                .as_deref()
+                .filter(|_| matches!(self.cause, Cause::Flag(Flag::NOT_MEASURED) | Cause::Missing))
+                .map(reason_kind),
         )
     }
 
@@ -118,7 +127,7 @@ impl Shortfall {
                 "the control registers have not been re-read since, so a takeover is not ruled out"
             }
             Cause::NotRecorded => "it was recorded for only a part of the time",
-            Cause::Late | Cause::Caveat | Cause::Coarse | Cause::Impossible => {
+            Cause::Late | Cause::Missing | Cause::Caveat | Cause::Coarse | Cause::Impossible => {
                 return detail.unwrap_or_default().into();
             }
             Cause::Formula(no_value) => return no_value.to_string(),
@@ -162,10 +171,14 @@ impl Shortfall {
                 (None, Some(socket), false) => format!("socket {socket} {what} {indexes}"),
                 (None, None, false) => format!("{what} {indexes}"),
                 (None, None, true) if kind == PlaceKind::Node => "the node".into(),
+                (None, None, true) if kind == PlaceKind::Cgroup => "the cgroup".into(),
                 (None, None, true) => "a part of the node".into(),
             }
         };
-        numbered.into_iter().map(name).collect::<Vec<_>>().join(", ")
+        let unnamed = numbered.keys().filter(|(.., name)| name.is_some()).count().saturating_sub(MOST_NAMED);
+        let shown = numbered.len() - unnamed;
+        let names = numbered.into_iter().take(shown).map(name).collect::<Vec<_>>().join(", ");
+        if unnamed > 0 { format!("{names} and {unnamed} more") } else { names }
     }
 }
 

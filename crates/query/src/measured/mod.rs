@@ -9,10 +9,11 @@ pub use amount::Across;
 pub(crate) use amount::Amount;
 pub(crate) use cause::{Cause, Share, Shortfall};
 pub use figure::Figure;
-use hwtally_model::{EventId, Flag, Kind, Quality};
+use hwtally_model::{EventId, Flag, Kind, Place, Quality, Unit};
+use serde::{Deserialize, Serialize};
 
 /// An extent in place and time.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Coverage {
     pub places: u64,
     /// Summed over the places. Whole numbers decide the quality, so that no rounding can.
@@ -35,7 +36,7 @@ impl Coverage {
 pub struct OtherEvent;
 
 /// The count or level of one event, or the value of a formula, over some places and some time.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Measured {
     /// `None` for the value of a formula.
     event: Option<EventId>,
@@ -84,6 +85,42 @@ impl Measured {
         self.add(other.amount, [other.expected, other.counted], across);
         other.shortfalls.into_iter().for_each(|shortfall| self.add_shortfall(shortfall));
         Ok(())
+    }
+
+    /// Makes it one place of this name, as a host is in a job's sum.
+    pub(crate) fn put_in_one_place(&mut self, name: &str) {
+        let place = (Unit::Os, Place { name: Some(name.into()), ..Place::NODE });
+        self.shortfalls.iter_mut().for_each(|shortfall| shortfall.places = [place.clone()].into());
+        (self.expected.places, self.counted.places) = (1, 1);
+    }
+
+    pub(crate) fn spread_over(&mut self, seconds: f64) {
+        let longer =
+            |it: Amount| if it.seconds > 0.0 { seconds * it.places as f64 / it.seconds } else { 0.0 };
+        let Some(amount) = self.amount.filter(|&it| it.kind == Kind::Counter && longer(it) > 1.0) else {
+            return;
+        };
+        let factor = longer(amount);
+        self.amount = Some(Amount {
+            rate: amount.rate / factor,
+            seconds: amount.seconds * factor,
+            seconds_range: [seconds; 2],
+            ..amount
+        });
+    }
+
+    /// Takes in a part of which nothing is known, and which is `size` times as large as all that is there.
+    pub(crate) fn add_missing(&mut self, size: f64, why: &str) {
+        self.expected.merge(
+            Coverage {
+                places: 0,
+                intervals: 1,
+                seconds: if size.is_finite() { self.expected.seconds * size } else { f64::NAN },
+            },
+            Across::Places,
+        );
+        let has_value = self.amount.is_some();
+        self.add_shortfall(Shortfall { has_value, ..Shortfall::new(Cause::Missing, Some(why.into())) });
     }
 
     /// The one rule by which a number gets its quality.

@@ -9,7 +9,9 @@ use hwtally_model::{CpuList, Flag, GapCause, Header, Quality, Record, Unit, Wind
 use hwtally_store::Recording;
 
 use super::{note::Note, window::WindowRow};
-use crate::{By, Group, MetricRow, Result, Selection, Totals, groups, measured::Cause};
+use crate::{
+    By, CounterRow, Group, MetricRow, Result, Rows, ScopeKind, Selection, Totals, groups, measured::Cause,
+};
 
 /// How many things of one kind are named before the rest are only counted.
 const NAMED: usize = 4;
@@ -152,38 +154,55 @@ pub fn on_gaps(recording: &Recording, selection: &Selection, totals: &Totals) ->
     Ok(gaps.into_iter().map(note).collect())
 }
 
-fn cpus_of(window: &Window) -> Option<CpuList> {
-    window.labels.get(Window::CPUS)?.parse().ok()
+/// Each reason why some counter of these tables has a value that is not `ok`, once.
+pub fn notes_on_rows<'a>(whose: &str, tables: impl Iterator<Item = &'a Rows>) -> Vec<Note> {
+    let mut events: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    let mut all = BTreeSet::new();
+    for CounterRow { group, figure, reason } in
+        tables.flat_map(|rows| &rows.counters).filter(|it| it.figure.value.is_some())
+    {
+        all.insert(&group.label);
+        let Some(reason) = reason else { continue };
+        let labels = events.entry((Reverse(figure.quality), reason)).or_default();
+        labels.extend((!labels.contains(&group.label)).then(|| group.label.clone()));
+    }
+    let note = |((Reverse(quality), reason), labels): ((_, &String), Vec<String>)| {
+        let names = if labels.len() == all.len() && labels.len() > 1 {
+            "every counter".into()
+        } else {
+            some_of(&labels)
+        };
+        Note::explaining(quality, &format!("{names} of {whose}"), reason.trim_end_matches('.'))
+    };
+    events.into_iter().take(2 * NAMED).map(note).collect()
 }
 
-/// Names the other jobs that ran on a socket of the selected one.
-pub fn on_neighbours(recording: &Recording, selection: &Selection, header: &Header) -> Result<Vec<String>> {
-    let Some((own, own_cpus)) = selection.window.as_ref().and_then(|it| Some((it, cpus_of(it)?))) else {
-        return Ok(Vec::new());
+/// Names the other jobs that ran on a socket of the selected one, or that its numbers hold.
+pub fn on_neighbours(recording: &Recording, selection: &Selection, totals: &Totals) -> Result<Vec<String>> {
+    let is_of_job = |it: &&Window| it.labels.contains_key(Window::JOB) || it.cpus().is_some();
+    let Some(own) = selection.window.as_ref().filter(is_of_job) else { return Ok(Vec::new()) };
+    let (topology, scope, referee) = (&totals.header().topology, totals.scope(), recording.referee());
+    let sockets_of = |cpus: Option<CpuList>| -> BTreeSet<u32> {
+        let has = |cpu: u32| cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu));
+        topology.cpus.iter().filter(|cpu| has(cpu.id)).map(|cpu| cpu.socket).collect()
     };
-    let sockets_of = |cpus: &CpuList| -> BTreeSet<u32> {
-        cpus.iter().filter_map(|cpu| header.topology.cpu(cpu)).map(|cpu| cpu.socket).collect()
-    };
-    let mut neighbours: BTreeMap<u32, Vec<String>> = BTreeMap::new();
-    for other in selection.windows_overlapping(recording)? {
-        let Some(cpus) = cpus_of(&other).filter(|_| !is_same_job(own, &other)) else { continue };
-        for &socket in sockets_of(&own_cpus).intersection(&sockets_of(&cpus)) {
+    let (own_sockets, mut neighbours) = (sockets_of(scope.cpus.clone()), BTreeMap::<u32, Vec<String>>::new());
+    let is_neighbour =
+        |it: &Window| referee.is_job(it) && it.labels.get(Window::JOB) != own.labels.get(Window::JOB);
+    for other in selection.windows_overlapping(recording)?.into_iter().filter(is_neighbour) {
+        let cpus = other.cpus().map_or("any CPU".into(), |cpus| format!("CPU {cpus}"));
+        for &socket in own_sockets.intersection(&sockets_of(other.cpus())) {
             neighbours
                 .entry(socket)
                 .or_default()
-                .push(format!("{} (window {}, CPU {cpus})", other.name, other.id));
+                .push(format!("{} (window {}, {cpus})", other.name, other.id));
         }
     }
     let note = |(socket, jobs): (u32, Vec<String>)| {
-        format!("Socket {socket} was shared with {}: its figures include that work.", some_of(&jobs))
+        let effect = if scope.kind == ScopeKind::Node { ": its figures include that work" } else { "" };
+        format!("Socket {socket} was shared with {}{effect}.", some_of(&jobs))
     };
     Ok(neighbours.into_iter().map(note).collect())
-}
-
-/// A step is no neighbour of the job that it is part of.
-fn is_same_job(a: &Window, b: &Window) -> bool {
-    let job = |window: &Window| window.labels.get(Window::JOB).cloned();
-    a.id == b.id || (job(a).is_some() && job(a) == job(b))
 }
 
 /// A sentence on the damage that has been met, if any.

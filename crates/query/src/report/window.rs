@@ -99,14 +99,13 @@ impl<'a> WindowRows<'a> {
     pub fn row(&mut self, window: &Window) -> Result<WindowRow> {
         let Window { start, end, .. } = window;
         let delays = end.iter().chain([start]).filter_map(|edge| edge.delay?.ns);
-        let until = end.as_ref().map(|end| (end.run, end.tsc)).or(self.latest);
         Ok(WindowRow {
             id: Some(window.id),
             name: Some(window.name.clone()),
             state: window.state,
             start_tsc: start.tsc,
             end_tsc: end.as_ref().map(|end| end.tsc),
-            seconds: until.map(|until| self.seconds((start.run, start.tsc), until)).transpose()?.flatten(),
+            seconds: self.seconds_of(window)?,
             edges: Edges::of(window),
             marking_seconds: delays.reduce(u64::saturating_add).map(|ns| ns as f64 / 1e9),
             labels: window.labels.clone(),
@@ -114,6 +113,11 @@ impl<'a> WindowRows<'a> {
             uid: Some(window.uid),
             start_time: timestamp(start.wall),
         })
+    }
+
+    pub(crate) fn seconds_of(&mut self, Window { start, end, .. }: &Window) -> Result<Option<f64>> {
+        let until = end.as_ref().map(|end| (end.run, end.tsc)).or(self.latest);
+        until.map_or(Ok(None), |until| self.seconds((start.run, start.tsc), until))
     }
 
     /// The time between two pairs of a run and a TSC.

@@ -27,6 +27,12 @@ fn unrecorded(series: &Series, sum: &Sum) -> Tally {
 }
 
 impl Totals {
+    /// Adds the totals of a later range, with all that is amiss at its ends.
+    pub(crate) fn append(&mut self, later: &Totals) {
+        self.merge(later);
+        self.ends = self.ends.with(later.ends);
+    }
+
     /// Adds the totals of the intervals that follow.
     pub(super) fn merge(&mut self, later: &Totals) {
         if !Arc::ptr_eq(&self.header, &later.header) {
@@ -62,6 +68,8 @@ impl Totals {
         };
         let mut tallies: Vec<Tally> = later.header.series.iter().map(tally_of).collect();
         let mut dropped: Vec<usize> = positions.into_values().flatten().collect();
+        // A job's own series last to its end. A long range would gather those of every job.
+        dropped.retain(|&position| earlier[position].place.window.is_none());
         dropped.sort_unstable();
         let mut header = later.header.clone();
         for position in dropped {

@@ -9,6 +9,7 @@ use super::{Totals, join::comes_and_goes};
 use crate::{
     group::Group,
     measured::{Amount, Cause, Coverage, Measured, Share, Shortfall},
+    metrics::Numbers,
     selection::Ends,
 };
 
@@ -203,6 +204,16 @@ impl Totals {
             coarse.map(|text| (Cause::Coarse, Some(text.into()))),
         ];
         doubts.into_iter().flatten()
+    }
+}
+
+impl Numbers for Totals {
+    fn measure_series(&self, members: &[usize]) -> Measured {
+        self.measure_series(members)
+    }
+
+    fn sockets_counted(&self, members: &[usize]) -> usize {
+        self.sockets_counted(members)
     }
 }
 

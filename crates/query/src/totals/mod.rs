@@ -1,18 +1,27 @@
 //! The sums of every series over a range of a recording, from which numbers are measured.
 
+mod accounts;
 mod inventory;
 mod join;
 mod measure;
+mod narrow;
 mod pass;
+mod scoped;
+mod share;
+mod tenants;
 mod trail;
 
 use std::sync::Arc;
 
-use hwtally_model::{Flag, Header};
+pub(crate) use accounts::header_of;
+use hwtally_model::{Flag, Header, PlaceKind};
 use hwtally_store::{Flags, Fraction, Interval, Moment, Sum, Tally};
-pub use pass::each_window;
+pub use scoped::{Scoper, each_window};
 
-use crate::selection::Ends;
+use crate::{
+    scope::{Scope, ScopeKind},
+    selection::Ends,
+};
 
 /// The total of every series over some intervals.
 #[derive(Clone, Debug)]
@@ -27,6 +36,8 @@ pub struct Totals {
     /// It has a tally for each series of `header`.
     sum: Sum,
     ends: Ends,
+    /// `None` for all that was recorded.
+    scope: Option<Arc<Scope>>,
 }
 
 impl Totals {
@@ -43,6 +54,7 @@ impl Totals {
             header,
             offline_stand_ins,
             ends: Ends::default(),
+            scope: None,
         }
     }
 
@@ -50,6 +62,13 @@ impl Totals {
     /// each place that should have been counted at any time.
     pub fn header(&self) -> &Arc<Header> {
         &self.header
+    }
+
+    pub fn scope(&self) -> Scope {
+        let has_processes =
+            || self.header.series.iter().any(|series| series.place.kind == PlaceKind::Process);
+        let recorded = || Scope::of_kind(if has_processes() { ScopeKind::Process } else { ScopeKind::Node });
+        self.scope.as_deref().cloned().unwrap_or_else(recorded)
     }
 
     /// Whether its last interval had this header, so that adding another such leaves its series as they are.
@@ -74,7 +93,7 @@ impl Totals {
     }
 
     /// The start of the first interval and the end of the last.
-    pub(crate) fn extent(&self) -> Option<(Moment, Moment)> {
+    pub fn extent(&self) -> Option<(Moment, Moment)> {
         self.sum.extent
     }
 

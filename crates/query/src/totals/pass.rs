@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use hwtally_model::{Sequence, Window};
+use hwtally_model::Sequence;
 use hwtally_store::{Fraction, Interval, Intervals, Recording};
 
 use super::{
@@ -11,43 +11,11 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    selection::{Ends, Locator, Point, Range, Selection},
+    selection::{Ends, Point, Range},
 };
 
 /// The trail is shortened when it has this many more pieces than there are open ranges.
 const SPARE_PIECES: usize = 8;
-
-impl Totals {
-    pub fn of(recording: &Recording, selection: &Selection) -> Result<Totals> {
-        Totals::with_progress(recording, selection, |_| {})
-    }
-
-    /// Calls `progress` with the sequence number of each sample that it reaches.
-    pub fn with_progress(
-        recording: &Recording,
-        selection: &Selection,
-        progress: impl FnMut(Sequence),
-    ) -> Result<Totals> {
-        let mut found = None;
-        each_range(recording, &[selection.range], progress, |_, totals| {
-            found = Some(totals);
-            Ok::<_, Error>(())
-        })?;
-        Ok(found.unwrap_or_else(|| Totals::new(recording.header().clone())))
-    }
-}
-
-/// Gives `visit` the position and totals of each window, in the order in which they end.
-///
-/// Only the totals of windows that span a sample together are in memory together, and samples that lie in
-/// no window are passed over.
-pub fn each_window<E: From<Error>>(
-    recording: &Recording,
-    windows: &[Window],
-    visit: impl FnMut(usize, Totals) -> Result<(), E>,
-) -> Result<(), E> {
-    each_range(recording, &Locator::new(recording)?.of_windows(windows)?, |_| {}, visit)
-}
 
 /// A range that has begun.
 struct Active {
@@ -57,7 +25,8 @@ struct Active {
     cut: Cut,
 }
 
-fn each_range<E: From<Error>>(
+/// Gives `visit` the position and the node's totals of each range, in the order in which they end.
+pub(super) fn each_range<E: From<Error>>(
     recording: &Recording,
     ranges: &[Range],
     mut progress: impl FnMut(Sequence),

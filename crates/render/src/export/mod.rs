@@ -16,7 +16,9 @@ use std::{
 
 use hwtally_interop::legacy::{self, ExportError, LuaSlot};
 use hwtally_model::{Header, Series, Window};
-use hwtally_query::{By, Group, Selection, Totals, WindowRows, each_window, groups, timestamp};
+use hwtally_query::{
+    By, Group, ScopeChoice, Scoper, Selection, Totals, WindowRows, each_window, groups, timestamp,
+};
 use hwtally_store::{Interval, Intervals, Recording};
 use rows::{ColumnSpec, INTERVAL_COLUMNS, Sink, WINDOW_COLUMNS};
 use wildmatch::WildMatch;
@@ -57,6 +59,8 @@ impl TableFormat {
 pub struct Export<'a> {
     recording: &'a Recording,
     by: By,
+    /// The scope of windows' totals.
+    pub scope: ScopeChoice,
     patterns: Vec<WildMatch>,
     /// Called with the steps done and the steps in all.
     progress: &'a dyn Fn(u64, u64),
@@ -70,13 +74,16 @@ impl<'a> Export<'a> {
         patterns: &[String],
         progress: &'a dyn Fn(u64, u64),
     ) -> Result<Self, Error> {
-        let mut export = Export { recording, by, patterns: Vec::new(), progress };
+        let mut export = Export { recording, by, scope: ScopeChoice::Own, patterns: Vec::new(), progress };
         for text in patterns {
             let pattern = WildMatch::new_case_insensitive(text);
             let has_match = |header: &Header| header.series.iter().any(|series| matches(&pattern, series));
             let mut headers =
                 recording.runs().into_iter().rev().filter_map(|run| recording.header_of(run.id).ok()?);
-            if !headers.any(|header| has_match(&header)) {
+            // A job's own series come and go, and so are not in the headers that runs begin with.
+            let is_of_jobs =
+                text.to_ascii_lowercase().contains("cgroup") || text.to_ascii_lowercase().contains("resctrl");
+            if !is_of_jobs && !headers.any(|header| has_match(&header)) {
                 return Err(Error::NoSuchEvent(text.clone()));
             }
             export.patterns.push(pattern);
@@ -152,7 +159,7 @@ impl<'a> Export<'a> {
     ) -> Result<(), Error> {
         let mut described = WindowRows::new(self.recording);
         let mut chosen = Chosen::default();
-        each_window(self.recording, windows, |position, totals| {
+        each_window(self.recording, windows, &self.scope, |position, totals| {
             let (window, groups) = (&windows[position], chosen.of(self, totals.header()));
             rows::of_window(sink, window, &described.row(window)?, &totals, groups)?;
             done += 1;
@@ -168,6 +175,7 @@ impl<'a> Export<'a> {
     ) -> Result<(), Error> {
         let (first, last) = selection.samples().into_inner();
         let mut intervals = Intervals::new(self.recording, first..=last);
+        let mut scoper = Scoper::new(self.recording, selection)?;
         let (mut totals, mut chosen) = (Totals::new(self.recording.header().clone()), Chosen::default());
         while let Some(interval) = intervals.advance().map_err(hwtally_query::Error::from)? {
             if totals.is_under(interval.header) {
@@ -176,7 +184,9 @@ impl<'a> Export<'a> {
                 totals = Totals::new(interval.header.clone());
             }
             totals.add(&interval);
-            visit(&interval, &totals, chosen.of(self, totals.header()))?;
+            let own = scoper.narrow(&totals, interval.before.sequence);
+            let totals = own.as_ref().unwrap_or(&totals);
+            visit(&interval, totals, chosen.of(self, totals.header()))?;
             (self.progress)(interval.after.sequence.since(first), last.since(first));
         }
         Ok(())

@@ -40,7 +40,7 @@ pub const WINDOW_COLUMNS: &[ColumnSpec] = &[
     ("count", Type::Integer), ("value", Type::Real), ("quality", Type::Text), ("reason", Type::Text),
     ("units", Type::Text), ("simulated", Type::Boolean), ("kind", Type::Text), ("host", Type::Text),
     ("event_id", Type::Text), ("coverage", Type::Real), ("standard_name", Type::Text), ("edges", Type::Text),
-    ("device", Type::Text),
+    ("device", Type::Text), ("scope", Type::Text),
 ];
 
 #[derive(Clone, Copy)]
@@ -134,6 +134,7 @@ pub fn of_window(
     groups: &[Group],
 ) -> io::Result<()> {
     let (labels, values) = (json::to_string(&window.labels)?, json::to_string(&window.values)?);
+    let scope = totals.scope().kind.name();
     let (header, start_tsc) = (totals.header(), window.start.tsc.to_string());
     let first = [
         TableCell::Integer(window.id.0.into()),
@@ -159,6 +160,7 @@ pub fn of_window(
             text(group.standard_name.as_deref()),
             TableCell::Text(row.edges.name()),
             text(group.device.as_deref()),
+            TableCell::Text(scope),
         ];
         sink.row(&[&first[..], &number_cells(header, group, &measured, &measured.reason()), &last].concat())?;
     }

@@ -2,12 +2,14 @@
 //! take is plain text, and is escaped.
 
 mod chart;
+mod job;
 mod page;
 mod report;
 mod scale;
 mod timelines;
 
 pub use chart::{Chart, Ink};
+pub use job::write_job;
 pub use page::{Page, Tile};
 pub use report::write_report;
 pub use scale::AxisScale;

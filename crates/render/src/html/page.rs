@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use super::{Chart, escaped};
+use crate::grid::Grid;
 
 /// Forbids every request, so a page cannot come to depend on a network.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
@@ -80,6 +81,12 @@ impl Page {
         self.markup(&format!(
             "<div class=table><table><thead>{head}</thead><tbody>{body}</tbody></table></div>"
         ));
+    }
+
+    pub(super) fn grid(&mut self, Grid { title, mut headings, text_columns, rows }: Grid) {
+        headings.iter_mut().skip(text_columns).for_each(|heading| heading.insert(0, '>'));
+        self.heading(title);
+        self.table(&Vec::from_iter(headings.iter().map(String::as_str)), &rows);
     }
 
     /// Puts what `fill` adds behind a line that opens it.

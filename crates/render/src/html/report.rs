@@ -3,11 +3,14 @@
 use std::io::{self, Write};
 
 use crate::timeline::{Timeline, shown_units};
-use hwtally_model::{Dimension, Header, Quality, WallTime};
-use hwtally_query::{CounterRow, MetricRow, Report};
+use hwtally_model::{Dimension, Header, Quality, WallTime, Window};
+use hwtally_query::{CounterRow, MetricRow, Report, ScopeKind};
 
 use super::{Page, Tile, timelines};
-use crate::terminal::{grouped, quantity};
+use crate::{
+    grid,
+    terminal::{grouped, quantity},
+};
 
 /// The metrics that may head the page, the most telling first.
 const HEADLINES: [(&str, &str); 12] = [
@@ -24,6 +27,8 @@ const HEADLINES: [(&str, &str); 12] = [
     ("throttled_ratio", "Slowed by power limit"),
     ("dram_page_hit_ratio", "DRAM page hits"),
 ];
+/// How many columns of metrics a table has room for.
+pub(super) const FIGURES: usize = 8;
 const MOST_TILES: usize = 12;
 const MOST_ROWS: usize = 1500;
 
@@ -32,17 +37,23 @@ pub fn write_report(out: impl Write, report: &Report, timeline: &Timeline) -> io
     let title = window.name.as_ref().map_or_else(|| host.clone(), |name| format!("{name} on {host}"));
     let began = (timeline.wall > WallTime(0)).then(|| window.start_time.get(..19)).flatten();
     let facts = [
+        if report.scope.kind == ScopeKind::Node { String::new() } else { format!("for {}", report.scope) },
         header.cpu.brand.clone(),
         began.map(|time| format!("{} UTC", time.replace('T', " "))).unwrap_or_default(),
         format!("samples {first} to {last}"),
     ];
-    let labels = window.labels.iter().map(|(key, text)| format!("{key}={text}"));
+    let labels = window
+        .labels
+        .iter()
+        .filter(|(key, _)| *key != Window::CGROUP_AT)
+        .map(|(key, text)| format!("{key}={text}"));
     let facts: Vec<_> = facts.into_iter().chain(labels).filter(|fact| !fact.is_empty()).collect();
     let mut page = Page::new(&title, &facts.join(" · "));
     if let Some(model) = &header.simulated {
         page.banner(&format!("Simulated node ({model}): no hardware was measured."));
     }
     page.tiles(&tiles(report));
+    grid::inside(report, FIGURES).into_iter().for_each(|table| page.grid(table));
     timelines::add(&mut page, timeline)?;
     if !report.notes.is_empty() {
         page.heading("Notes");
@@ -72,8 +83,7 @@ fn tiles(report: &Report) -> Vec<Tile> {
         detail: "given by the program".into(),
         doubt: None,
     });
-    let metrics: Vec<_> =
-        HEADLINES.iter().filter_map(|(name, label)| metric_tile(report, name, label)).collect();
+    let metrics = headline_tiles(&report.metrics);
     // With few metrics, as in a virtual machine, the counts themselves are the news.
     let counts = report.summary.iter().filter(|row| metrics.len() < 3 && row.group.socket.is_none());
     let counts: Vec<_> = counts.filter_map(counter_tile).collect();
@@ -99,8 +109,12 @@ fn rate(CounterRow { group, figure, .. }: &CounterRow) -> String {
     }
 }
 
-fn metric_tile(report: &Report, name: &str, label: &str) -> Option<Tile> {
-    let rows = || report.metrics.iter().filter(|row| row.name == name && row.index.is_none());
+pub(super) fn headline_tiles(metrics: &[MetricRow]) -> Vec<Tile> {
+    HEADLINES.iter().filter_map(|(name, label)| metric_tile(metrics, name, label)).collect()
+}
+
+fn metric_tile(metrics: &[MetricRow], name: &str, label: &str) -> Option<Tile> {
+    let rows = || metrics.iter().filter(|row| row.name == name && row.index.is_none());
     let node = rows().find(|row| row.socket.is_none() && row.value.is_some())?;
     let sockets: Vec<_> = rows().filter(|row| row.socket.is_some()).map(shown).collect();
     let detail = if sockets.len() > 1 { sockets.join(" | ") } else { String::new() };

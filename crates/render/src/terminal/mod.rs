@@ -2,11 +2,14 @@
 
 mod cells;
 mod details;
+mod job;
 mod number;
 mod report;
 mod table;
 mod windows;
 
+pub(crate) use cells::{counter_cell, marked, metric_cell};
+pub use job::write_job;
 pub use number::{grouped, quantity};
 pub use report::{write_notes, write_report};
 pub use table::write_table;

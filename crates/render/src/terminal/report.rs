@@ -6,15 +6,16 @@ use std::{
 };
 
 use hwtally_model::{Quality, WindowState, printable};
-use hwtally_query::{By, CounterRow, Note, Report};
+use hwtally_query::{By, CounterRow, Note, Report, ScopeKind};
 
 use super::{
     cells::{counter_cell, mark_of, metric_cell, trend_cell},
     details::write_details,
     number::quantity,
-    table::{WIDTH, write_table},
+    table::{FIGURES, WIDTH, write_grid, write_table},
     windows::{attachments, start_time},
 };
+use crate::grid;
 
 /// With more sockets than this, each gets a row in the place of a column.
 const MOST_SOCKET_COLUMNS: usize = 2;
@@ -25,6 +26,7 @@ pub fn write_report(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let has_columns = (2..=MOST_SOCKET_COLUMNS).contains(&sockets.len());
     let columns: Vec<Option<u32>> =
         sockets.iter().filter(|_| has_columns).copied().map(Some).chain([None]).collect();
+    grid::inside(report, FIGURES).into_iter().try_for_each(|table| write_grid(out, table))?;
     write_metrics(out, report, &columns)?;
     write_counters(out, report, &columns)?;
     if sockets.len() > MOST_SOCKET_COLUMNS {
@@ -38,7 +40,7 @@ pub fn write_report(out: &mut dyn Write, report: &Report) -> io::Result<()> {
 
 fn write_heading(
     out: &mut dyn Write,
-    Report { host, window, header, samples, .. }: &Report,
+    Report { host, window, header, samples, scope, .. }: &Report,
 ) -> io::Result<()> {
     let what = match (&window.name, window.id) {
         (Some(name), Some(id)) => format!("{name} (window {id})"),
@@ -51,7 +53,9 @@ fn write_heading(
         _ => format!(", {}", window.state_name()),
     };
     writeln!(out, "{} on {}{simulated}: {seconds}{unfinished}", printable(&what), printable(host))?;
+    let counted = if scope.kind == ScopeKind::Node { String::new() } else { format!("for {scope}") };
     let facts = [
+        &counted,
         &format!("from {}", start_time(window)),
         &format!("{} edges", window.edges.name()),
         header.cpu.brand.trim(),
@@ -61,13 +65,15 @@ fn write_heading(
     lines.try_for_each(|line| writeln!(out, "{}", printable(&line)))
 }
 
-fn titles(first: &str, columns: &[Option<u32>]) -> Vec<String> {
-    let title = |socket: &Option<u32>| socket.map_or("node ".into(), |socket| format!("socket {socket} "));
+fn titles(first: &str, report: &Report, columns: &[Option<u32>]) -> Vec<String> {
+    let title = |socket: &Option<u32>| {
+        socket.map_or(format!("{} ", report.scope.total_name()), |socket| format!("socket {socket} "))
+    };
     [first.to_owned()].into_iter().chain(columns.iter().map(title)).collect()
 }
 
 fn write_metrics(out: &mut dyn Write, report: &Report, columns: &[Option<u32>]) -> io::Result<()> {
-    let mut rows = vec![titles("Metrics", columns)];
+    let mut rows = vec![titles("Metrics", report, columns)];
     for metric in report.metrics.chunk_by(|a, b| a.name == b.name) {
         let cell = |socket: &Option<u32>| {
             metric
@@ -91,7 +97,7 @@ fn write_counters(out: &mut dyn Write, report: &Report, columns: &[Option<u32>])
         .iter()
         .map(|row| ((row.group.unit, &row.group.label, row.group.socket), row))
         .collect();
-    let mut rows = vec![[titles("Counters", columns), vec!["rate ".into()]].concat()];
+    let mut rows = vec![[titles("Counters", report, columns), vec!["rate ".into()]].concat()];
     let mut unit = None;
     let is_shown = |row: &&CounterRow| row.group.socket.is_none() && row.figure.quality != Quality::Invalid;
     for node in report.summary.iter().filter(is_shown) {
@@ -120,8 +126,12 @@ fn write_section(out: &mut dyn Write, rows: Vec<Vec<String>>) -> io::Result<()> 
 }
 
 pub fn write_notes(out: &mut dyn Write, notes: &[Note]) -> io::Result<()> {
+    write_sentences(out, "Notes", notes)
+}
+
+pub(super) fn write_sentences(out: &mut dyn Write, heading: &str, notes: &[Note]) -> io::Result<()> {
     if !notes.is_empty() {
-        writeln!(out, "\nNotes")?;
+        writeln!(out, "\n{heading}")?;
     }
     for note in notes {
         let mut line = format!("  {}", mark_of(note.quality).unwrap_or('-'));

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use hwtally_model::Window;
 use hwtally_query::WindowRow;
 
 use super::table::write_table;
@@ -13,7 +14,11 @@ pub fn start_time(window: &WindowRow) -> String {
 
 /// The labels, then the values.
 pub fn attachments(window: &WindowRow) -> String {
-    let labels = window.labels.iter().map(|(key, label)| format!("{key}={label}"));
+    let labels = window
+        .labels
+        .iter()
+        .filter(|(key, _)| *key != Window::CGROUP_AT)
+        .map(|(key, label)| format!("{key}={label}"));
     let values = window.values.iter().map(|(key, value)| format!("{key}={value}"));
     labels.chain(values).collect::<Vec<_>>().join(" ")
 }

@@ -6,7 +6,7 @@ use hwtally_model::{Header, Sequence, Tsc, WallTime, wrap::READ_SKEW_SECONDS};
 use hwtally_store::{Interval, Intervals, Recording};
 
 use super::{Dashboard, Panel, TimeSlice, Topic, TraceCell, WindowSpan, clock::Axis, thin::Thinner};
-use hwtally_query::{Result, Selection, Totals};
+use hwtally_query::{Result, Scoper, Selection, Totals};
 
 /// For each topic, the most panels and the most cells. The cells decide the size of an HTML report.
 const BUDGETS: [(Topic, usize, usize); 8] = [
@@ -66,7 +66,11 @@ impl Timeline {
         totals: &Totals,
         mut progress: impl FnMut(Sequence),
     ) -> Result<Timeline> {
-        let panels = board(totals).panels;
+        let mut scoper = Scoper::new(recording, selection)?;
+        // A window's accounts have no timeline, so that of the node stands in.
+        let of_node = selection.is_of_accounts().then(|| Totals::new(recording.header().clone()));
+        let panels = board(of_node.as_ref().unwrap_or(totals)).panels;
+
         let section = |&(topic, _, cells): &(Topic, usize, usize)| {
             let panels: Vec<_> = panels.iter().filter(|panel| panel.topic == topic).cloned().collect();
             let traces: usize = panels.iter().map(|panel| panel.traces.len()).sum();
@@ -82,14 +86,19 @@ impl Timeline {
         let mut intervals = Intervals::new(recording, selection.samples());
         while let Some(interval) = intervals.advance()? {
             progress(interval.after.sequence);
-            if let Some(reader) = reader.as_mut().filter(|reader| reader.is_due(&interval, last_tsc)) {
-                reader.empty_into(&mut thinners, &mut reasons);
+            if let Some(reader) = reader
+                .as_mut()
+                .filter(|it| it.is_due(&interval, last_tsc) || scoper.is_change(interval.before.sequence))
+            {
+                reader.empty_into(&mut scoper, &sections, &mut thinners, &mut reasons);
             }
             reader.take_if(|reader| !reader.totals.is_under(interval.header));
-            let reader = reader.get_or_insert_with(|| CellMaker::new(interval.header, &sections));
+            let reader = reader.get_or_insert_with(|| CellMaker::new(interval.header));
             reader.add(&interval, clock.advance(&interval));
         }
-        reader.iter_mut().for_each(|reader| reader.empty_into(&mut thinners, &mut reasons));
+        reader
+            .iter_mut()
+            .for_each(|reader| reader.empty_into(&mut scoper, &sections, &mut thinners, &mut reasons));
 
         let is_thinned = thinners.iter().any(Thinner::has_joined);
         sections.iter_mut().zip(thinners).for_each(|(section, thinner)| section.columns = thinner.columns);
@@ -128,19 +137,25 @@ impl Reasons {
 
 /// Turns the intervals under one header into cells.
 struct CellMaker {
-    board: Dashboard,
-    /// Of the intervals that are in no cell yet.
+    /// Of the intervals that are in no cell yet, and the sample at which they begin.
     totals: Totals,
+    first: Option<Sequence>,
     seconds: f64,
     is_hole: bool,
-    /// For each trace of each section, its panel and trace on this header's board.
+    fitted: Option<FittedBoard>,
+}
+
+/// A board for the totals that have one header.
+struct FittedBoard {
+    header: Arc<Header>,
+    board: Dashboard,
+    /// For each trace of each section, its panel and trace on this board.
     places: Vec<Vec<Option<(usize, usize)>>>,
 }
 
-impl CellMaker {
-    fn new(header: &Arc<Header>, sections: &[Section]) -> CellMaker {
-        let totals = Totals::new(header.clone());
-        let board = board(&totals);
+impl FittedBoard {
+    fn new(totals: &Totals, sections: &[Section]) -> FittedBoard {
+        let board = board(totals);
         let places_of = |wanted: &Panel| {
             let mut known = HashMap::new();
             if let Some(panel) = board.panels.iter().position(|panel| panel.is_same(wanted)) {
@@ -151,11 +166,24 @@ impl CellMaker {
         };
         let places =
             sections.iter().map(|section| section.panels.iter().flat_map(places_of).collect()).collect();
-        CellMaker { board, totals, seconds: 0.0, is_hole: false, places }
+        FittedBoard { header: totals.header().clone(), board, places }
+    }
+}
+
+impl CellMaker {
+    fn new(header: &Arc<Header>) -> CellMaker {
+        CellMaker {
+            totals: Totals::new(header.clone()),
+            first: None,
+            seconds: 0.0,
+            is_hole: false,
+            fitted: None,
+        }
     }
 
     fn add(&mut self, interval: &Interval, seconds: f64) {
         self.totals.add(interval);
+        self.first.get_or_insert(interval.before.sequence);
         self.seconds += seconds;
         self.is_hole = interval.hole.is_some();
     }
@@ -174,8 +202,19 @@ impl CellMaker {
         is_break || (outweighs_stall && self.seconds.min(remaining) >= shortest)
     }
 
-    fn empty_into(&mut self, thinners: &mut [Thinner], reasons: &mut Reasons) {
-        self.board.read(&self.totals);
+    fn empty_into(
+        &mut self,
+        scoper: &mut Scoper,
+        sections: &[Section],
+        thinners: &mut [Thinner],
+        reasons: &mut Reasons,
+    ) {
+        let own = scoper.narrow(&self.totals, self.first.take().unwrap_or_default());
+        let totals = own.as_ref().unwrap_or(&self.totals);
+        self.fitted.take_if(|fitted| !Arc::ptr_eq(&fitted.header, totals.header()));
+        let FittedBoard { board, places, .. } =
+            self.fitted.get_or_insert_with(|| FittedBoard::new(totals, sections));
+        board.read(totals);
         self.totals.clear();
         let seconds = std::mem::take(&mut self.seconds);
         if !seconds.is_normal() {
@@ -183,12 +222,12 @@ impl CellMaker {
         }
         let mut cell = |place: &Option<(usize, usize)>| match *place {
             Some((panel, trace)) => {
-                let reading = &self.board.panels[panel].traces[trace].reading;
+                let reading = &board.panels[panel].traces[trace].reading;
                 TraceCell::new(reading.value, seconds, reasons.position(reading.reason.as_deref()))
             }
             None => TraceCell::new(None, seconds, NOT_RECORDED),
         };
-        for (thinner, places) in thinners.iter_mut().zip(&self.places) {
+        for (thinner, places) in thinners.iter_mut().zip(&*places) {
             thinner.push(seconds, &places.iter().map(&mut cell).collect::<Vec<_>>());
         }
     }

@@ -1,6 +1,6 @@
 //! Puts the events of one CPU or box into as few groups as the kernel will run.
 
-use std::io;
+use std::{io, os::fd::RawFd};
 
 use hwtally_hw::perf::{Attributes, HARDWARE, Perf, Target};
 use nix::errno::Errno;
@@ -56,6 +56,8 @@ pub struct Grouping {
     /// Whether the groups die when their CPU goes offline, or a box's when the last CPU of its die does.
     pub watches_cpu: bool,
     pub has_watchdog: bool,
+    /// The open folder of the cgroup whose work alone is counted on a CPU.
+    pub cgroup: Option<RawFd>,
     /// For a process, the events that must be opened on several core PMUs, each as its list of attributes.
     pub splits: Vec<Vec<Attributes>>,
 }
@@ -82,6 +84,10 @@ impl Grouping {
         enabled: bool,
     ) -> (Vec<EventGroup>, Vec<OpenFailure>) {
         let competing = events.iter().filter(|event| event.need != CounterNeed::Nothing).count();
+        let target = match (target, self.cgroup) {
+            (Target::Cpu(cpu), Some(folder)) => Target::Cgroup { folder, cpu },
+            _ => target,
+        };
         'anew: loop {
             let (gathered, mut failures) = self.gather(perf, target, events);
             if self.arrangement == Arrangement::Whole

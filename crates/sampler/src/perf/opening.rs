@@ -1,6 +1,6 @@
 //! Opens every instance of every event, and sorts out those that the kernel refuses.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, os::fd::RawFd};
 
 use hwtally_events::Event;
 use hwtally_hw::{perf::Attributes, topology};
@@ -28,6 +28,8 @@ use crate::{
 pub struct OpenOptions {
     /// The process to count, with its descendants, in place of the whole node.
     pub child: Option<i32>,
+    /// The open folder of a cgroup, to count only that.
+    pub cgroup: Option<RawFd>,
     pub precedence: Precedence,
     pub activity: Activity,
 }
@@ -122,7 +124,13 @@ fn place(
     let watchdog = has_watchdog(&*node.machine);
     let grouping = |pmu: &PmuInstance| Grouping {
         precedence: options.precedence,
-        arrangement: if options.child.is_some() { Arrangement::Turns(1) } else { Arrangement::Whole },
+        // The events of tasks have their counters only while those run, so nothing shows that they got them.
+        arrangement: match (options.child, options.cgroup) {
+            (Some(_), _) => Arrangement::Turns(1),
+            (None, Some(_)) => Arrangement::Turns(usize::MAX),
+            (None, None) => Arrangement::Whole,
+        },
+        cgroup: options.cgroup,
         mixes: true,
         splits: if options.child.is_some() {
             configs.iter().filter_map(|(_, it)| parts(it)).collect()

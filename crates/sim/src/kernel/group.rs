@@ -98,7 +98,7 @@ impl KernelGroup {
     /// Process n runs on CPU n - 1, or on CPU 0 if there is no such CPU.
     pub fn new(target: Target, pinned: bool, opener: Opener, board: &Board) -> KernelGroup {
         let (cpu, flexible) = match target {
-            Target::Cpu(cpu) => (cpu, Priority::Cpu),
+            Target::Cpu(cpu) | Target::Cgroup { cpu, .. } => (cpu, Priority::Cpu),
             Target::Process(pid) => (
                 u32::try_from(pid - 1).ok().filter(|&cpu| (cpu as usize) < board.seats.len()).unwrap_or(0),
                 Priority::Task,

@@ -126,6 +126,10 @@ struct Descriptor {
 
 impl Perf for Kernel {
     fn open(&self, leader: &Attributes, target: Target, pinned: bool) -> io::Result<Box<dyn Group>> {
+        // A simulated node has no cgroups.
+        if matches!(target, Target::Cgroup { .. }) {
+            return Err(Errno::ENOENT.into());
+        }
         let id = self.system_call(|subsystem, state| {
             subsystem.open(&state.board, leader, target, pinned, Opener::ProgramUnderTest)
         })?;

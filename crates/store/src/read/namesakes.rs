@@ -40,6 +40,10 @@ impl Referee {
         uid == 0 || uid == self.owner
     }
 
+    pub fn is_job(self, window: &Window) -> bool {
+        self.standing(window.uid, &window.labels) == Standing::Job
+    }
+
     pub fn standing(self, uid: u32, labels: &Labels) -> Standing {
         match labels.contains_key(Window::JOB_WINDOW) {
             true if uid != self.reader => Standing::InsideJob,

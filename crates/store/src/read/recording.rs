@@ -74,15 +74,32 @@ impl Recording {
         recording.refresh().map(|()| recording)
     }
 
-    /// Every readable recording in `path`, by host. A host has several if it started again with an empty disk.
+    /// Every readable recording in `path`, or else in the folders there, by host. A host has several if it started again with an empty disk.
     pub fn open_each_host(path: impl AsRef<Path>) -> Result<Vec<Recording>> {
-        let mut recordings = Recording::each_unread(path.as_ref())?;
+        let mut recordings = match Recording::each_unread(path.as_ref()) {
+            Err(none @ Error::NoRecording(_)) => Recording::each_unread_below(path.as_ref())?.ok_or(none)?,
+            found => found?,
+        };
         recordings.retain(|it| it.chain.is_readable());
         if recordings.is_empty() {
             return Err(Error::Unreadable(path.as_ref().to_owned()));
         }
         recordings.iter_mut().try_for_each(Recording::settle)?;
         Ok(recordings)
+    }
+
+    fn each_unread_below(path: &Path) -> Result<Option<Vec<Recording>>> {
+        let mut folders: Vec<_> =
+            path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        folders.sort();
+        let mut recordings = Vec::new();
+        for folder in folders.iter().filter(|it| it.is_dir() && !it.ends_with("lost+found")) {
+            match Recording::each_unread(folder) {
+                Err(Error::NoRecording(_)) => {}
+                found => recordings.extend(found?),
+            }
+        }
+        Ok((!recordings.is_empty()).then_some(recordings))
     }
 
     /// Reads the bytes of one file. No input can make this, or any use of its result, panic.

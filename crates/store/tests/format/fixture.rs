@@ -43,7 +43,7 @@ pub fn mark(window: u64, kind: MarkKind, at: u64) -> Mark {
     let edge =
         Edge { tsc: sample(at, 0).tsc, wall: WallTime(0), sample: Some(Sequence(at)), run: RUN, delay: None };
     let (labels, values) = Default::default();
-    Mark { window: WindowId(window), kind, edge, start_delay: None, labels, values }
+    Mark { window: WindowId(window), kind, edge, start_delay: None, accounts: None, labels, values }
 }
 
 pub fn start(window: u64, name: &str, at: u64) -> Record {

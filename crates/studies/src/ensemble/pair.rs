@@ -68,7 +68,8 @@ impl Pair {
         others: &[&Finding],
         choice: &Choice,
     ) -> Result<(), ReadError> {
-        let (Some(good), Some(slow)) = (totals_of(&self.good)?, totals_of(&self.slow)?) else {
+        let (Some(good), Some(slow)) = (totals_of(&self.good, choice)?, totals_of(&self.slow, choice)?)
+        else {
             return Ok(());
         };
         let mut counters: Vec<_> = suspects.iter().take(PAIRED).map(|finding| &finding.counter).collect();
@@ -95,14 +96,14 @@ impl Pair {
     }
 }
 
-fn totals_of(run: &Run) -> Result<Option<Totals>, ReadError> {
+fn totals_of(run: &Run, choice: &Choice) -> Result<Option<Totals>, ReadError> {
     let Some(origin) = &run.origin else { return Ok(None) };
     let mut found = None;
     let holds_it = |it: &&Recording| {
         it.header().host == run.host && it.runs().iter().any(|it| it.id == origin.window.start.run)
     };
     for recording in Recording::open_each_host(&origin.recording)?.iter().filter(holds_it) {
-        each_window(recording, std::slice::from_ref(&origin.window), |_, totals| {
+        each_window(recording, std::slice::from_ref(&origin.window), &choice.scope, |_, totals| {
             found = Some(totals);
             Ok::<_, ReadError>(())
         })?;

@@ -1,20 +1,32 @@
 //! `hwtally run`: one window for each run of a command.
 
+mod counting;
+mod mpi;
 mod report;
 mod runner;
 mod schedule;
 mod summary;
 
-use std::{ffi::OsString, path::Path, process::ExitCode};
+use std::{ffi::OsString, path::Path, process::ExitCode, thread};
 
-use anyhow::Result;
-use hwtally_daemon::Plan;
+use anyhow::{Result, anyhow};
 use hwtally_protocol::{Request, Start, limits};
-use hwtally_sampler::{Rotation, may_count_system_wide};
-use nix::unistd::Pid;
+use hwtally_sampler::{OwnEvents, Rotation, Subject};
 
-use self::{report::ReportArgs, runner::Runner, schedule::Schedule};
-use super::{interrupts::Interrupts, label::parse_label, launcher::Launcher, session::DaemonArgs};
+pub use self::mpi::AgentArguments;
+use self::{
+    counting::{Chosen, Counting, CountingArgs},
+    mpi::{Agent, Launch},
+    report::ReportArgs,
+    runner::Runner,
+    schedule::Schedule,
+};
+use super::{
+    interrupts::Interrupts,
+    label::parse_label,
+    launcher::Launcher,
+    session::{DaemonArgs, Session},
+};
 use crate::{failure::WrongCall, messages::warn};
 
 #[derive(clap::Args)]
@@ -26,11 +38,13 @@ pub struct Arguments {
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse_label)]
     labels: Vec<(String, String)>,
     #[command(flatten)]
+    counting: CountingArgs,
+    #[command(flatten)]
     schedule: Schedule,
     #[command(flatten)]
     report: ReportArgs,
     /// The command and its arguments
-    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    #[arg(value_name = "COMMAND", required_unless_present_any = ["pid", "cgroup"], trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     #[command(flatten)]
     daemon: DaemonArgs,
@@ -38,42 +52,60 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<ExitCode> {
-        let start = self.start()?;
+        let (attached, is_once) = (self.counting.attached()?, self.schedule.is_once());
+        if let Some(launch) = Launch::from_env().filter(|_| is_once && attached.is_none()) {
+            return self.run_as_rank(launch, None);
+        }
+        let mut start = self.start()?;
         let destination = self.report.open()?;
         let interrupts = Interrupts::watch()?;
         let launcher = Launcher::new(&self.command, &interrupts)?;
-        let (mut session, mut notes) = self.daemon.open(|plan| self.adjust(plan, launcher.thread_id))?;
-        if self.schedule.set_per_run && session.private.is_none() {
-            return Err(WrongCall(
-                "--set-per-run needs a private daemon: give sampling flags and no socket".into(),
-            )
-            .into());
+        let (opened, modest) = thread::scope(|scope| {
+            let modest = thread::Builder::new().spawn_scoped(scope, OwnEvents::modest);
+            (self.open_session(Some(&launcher)), modest.map(|thread| thread.join()))
+        });
+        let (mut session, mut notes, chosen) = opened?;
+        if self.schedule.set_per_run
+            && (session.private.is_none() || matches!(chosen, Chosen::Command | Chosen::Threads))
+        {
+            let why = "--set-per-run needs a private daemon that counts the events: give sampling flags and no socket";
+            return Err(WrongCall(why.into()).into());
         }
+        let modest = modest?.map_err(|_| anyhow!("choosing the command's events panicked"))??;
+        let request = if chosen == Chosen::Daemon { None } else { self.daemon.sampling.request()? };
+        start.labels.extend(self.counting.scope_label(chosen));
+        let meeting = Agent::meeting_for(&self.command).filter(|_| is_once && attached.is_none());
         let runs = Runner {
             schedule: &self.schedule,
+            counting: &Counting::new(chosen, request.as_ref(), modest, session.status.spares_core_counters)?,
+            subject: &attached.unwrap_or(Subject::Launcher(launcher.thread_id.as_raw())),
             session: &mut session,
-            launcher: &launcher,
+            launcher: Some(&launcher).filter(|_| !self.command.is_empty()),
             interrupts: &interrupts,
+            agent: meeting.as_ref().map(|meeting| (meeting, self.command.len())),
         }
         .run_all(&start);
+        let other_nodes = meeting.map(|meeting| meeting.take_parts()).filter(|parts| !parts.is_empty());
         if runs.overlapped {
             notes.push(
-                "A run left a process running, whose work is counted in the runs that followed.".into(),
+                "A run left a process running. Later runs' counters hold its work, but not their `command`."
+                    .into(),
             );
         }
         if let Some(&first) = runs.windows.first() {
             session.report_from(first);
         }
         // A temporary recording is gone before the first byte is written, so no slow reader can keep it on disk.
-        let report =
-            session.finish().and_then(|finished| self.report.render(&finished.recording, &runs, notes));
+        let report = session.finish().and_then(|finished| match runs.windows.is_empty() {
+            true => Ok(Vec::new()),
+            false => {
+                self.report.render(&runs.open_recording(&finished.recording)?, &runs, notes, other_nodes)
+            }
+        });
         interrupts.wind_up();
 
         let reported = report.and_then(|text| report::deliver(&text, destination));
-        let errors: Vec<_> = runs.error.iter().chain(reported.as_ref().err()).collect();
-        errors.iter().for_each(warn);
-        // The command's own failure matters more to the caller than ours.
-        Ok(if runs.status == 0 && !errors.is_empty() { ExitCode::FAILURE } else { runs.status.into() })
+        Ok(conclude(runs.status, runs.error.iter().chain(reported.as_ref().err())))
     }
 
     fn start(&self) -> Result<Start, WrongCall> {
@@ -85,13 +117,27 @@ impl Arguments {
         Ok(start)
     }
 
-    fn adjust(&self, plan: &mut Plan, launcher: Pid) {
+    /// Joins a daemon or starts one, and settles who counts the events that the flags choose. The notes say what
+    /// the user may not expect.
+    fn open_session(&self, launcher: Option<&Launcher>) -> Result<(Session, Vec<String>, Chosen)> {
+        let mut notes = Vec::new();
+        if let Some(session) = self.daemon.join_noting(self.daemon.sampling.says_how(), &mut notes)? {
+            let chosen = self.counting.under_another_daemon(self.daemon.sampling.request()?.is_some());
+            return Ok((session, notes, chosen));
+        }
+        let mut plan = self.daemon.sampling.plan()?;
         if self.schedule.set_per_run {
             plan.settings.rotation = Rotation::OnRequest;
         }
-        if may_count_system_wide(&*plan.machine).is_err() {
-            plan.settings.child = Some(launcher.as_raw());
-            Launcher::adopt_orphans();
-        }
+        let chosen = self.counting.adjust(&mut plan, launcher)?;
+        let session = Session::private(plan)?;
+        notes.extend(session.note_on_earlier_windows());
+        Ok((session, notes, chosen))
     }
+}
+
+/// The command's own failure matters more to the caller than ours.
+fn conclude<'a>(status: u8, errors: impl Iterator<Item = &'a anyhow::Error>) -> ExitCode {
+    let has_failed = errors.inspect(|error| warn(error)).count() > 0;
+    if status == 0 && has_failed { ExitCode::FAILURE } else { status.into() }
 }

@@ -2,16 +2,15 @@
 
 use std::{
     fs::File,
-    io::{self, Write},
-    path::{Path, PathBuf},
-    thread,
-    time::Duration,
+    io::{self, BufWriter, Write},
+    path::PathBuf,
 };
 
 use anyhow::{Context, Result};
-use hwtally_model::Tsc;
-use hwtally_query::{By, Report, Selector};
+use hwtally_query::{By, Report, Selection, Selector, Totals};
+use hwtally_render::{html, timeline::Timeline};
 use hwtally_store::Recording;
+use hwtally_studies::job::{JobPart, JobReport};
 
 use super::{runner::Runs, summary::Summary};
 
@@ -26,6 +25,9 @@ pub struct ReportArgs {
     /// Write the report to this file instead of stderr
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Also write the report of a single run as a page with timelines
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["repeat", "set_per_run"])]
+    html: Option<PathBuf>,
 }
 
 impl ReportArgs {
@@ -39,23 +41,54 @@ impl ReportArgs {
         })
     }
 
-    pub fn render(&self, recording: &Path, runs: &Runs, notes: Vec<String>) -> Result<Vec<u8>> {
+    fn write_page(&self, write: impl FnOnce(BufWriter<File>) -> io::Result<()>) -> Result<()> {
+        let Some(path) = &self.html else { return Ok(()) };
+        File::create(path)
+            .map(BufWriter::new)
+            .and_then(write)
+            .with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// A run that had `other_nodes` is reported as a job, even if they left no part.
+    pub fn render(
+        &self,
+        recording: &Recording,
+        runs: &Runs,
+        notes: Vec<String>,
+        other_nodes: Option<Vec<JobPart>>,
+    ) -> Result<Vec<u8>> {
         let Some(last) = runs.windows.last() else { return Ok(Vec::new()) };
-        let mut recording = Recording::open_latest(recording)?;
-        if let Some(tsc) = runs.interpolated_end {
-            await_sample_after(&mut recording, tsc)?;
-        }
         let mut out = Vec::new();
-        if runs.planned == 1 {
-            let mut report = Report::new(&recording, &Selector::WindowId(*last), self.by)?;
+        if let Some(mut parts) = other_nodes {
+            let window = recording.window(*last)?.context("the run is not in the recording")?;
+            parts.push(JobPart::of(recording, &window)?);
+            let mut job = JobReport::of_run(parts).context("the run has no node")?;
+            job.notes.extend(notes.into_iter().map(Into::into));
+            self.write_page(|page| html::write_job(page, &job))?;
+            if self.json {
+                hwtally_render::json::write_line(&mut out, &job)
+            } else {
+                hwtally_render::terminal::write_job(&mut out, &job)
+            }
+        } else if runs.planned == 1 {
+            let selection = Selection::of(recording, &Selector::WindowId(*last))?;
+            let totals = Totals::of(recording, &selection)?;
+            let mut report = Report::of_totals(recording, &selection, &totals, self.by)?;
             report.notes.extend(notes.into_iter().map(Into::into));
+            self.write_page(|page| {
+                html::write_report(
+                    page,
+                    &report,
+                    &Timeline::of(recording, &selection, &totals, |_| {}).map_err(io::Error::other)?,
+                )
+            })?;
             if self.json {
                 hwtally_render::json::write_line(&mut out, &report)
             } else {
                 hwtally_render::terminal::write_report(&mut out, &report)
             }
         } else {
-            let mut summary = Summary::of(&recording, runs)?;
+            let mut summary = Summary::of(recording, runs)?;
             summary.notes.extend(notes);
             if self.json {
                 hwtally_render::json::write_line(&mut out, &summary)
@@ -73,16 +106,4 @@ pub fn deliver(report: &[u8], mut destination: impl Write) -> Result<()> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write the report"),
     }
-}
-
-/// An edge can be interpolated only between two samples. After three seconds the report says that it is partial.
-fn await_sample_after(recording: &mut Recording, tsc: Tsc) -> Result<()> {
-    for _ in 0..60 {
-        if recording.span().is_some_and(|span| span.last_tsc >= tsc) {
-            break;
-        }
-        thread::sleep(Duration::from_millis(50));
-        recording.refresh()?;
-    }
-    Ok(())
 }

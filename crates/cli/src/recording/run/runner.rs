@@ -1,22 +1,38 @@
 //! The runs, one after another.
 
+use std::{path::Path, thread, time::Duration};
+
 use anyhow::{Context, Result};
-use hwtally_model::{Tsc, Window, WindowId};
-use hwtally_protocol::{Client, DEFAULT_TIMEOUT, End, Error, Marked, SentAt, Start};
+use hwtally_model::{Accounts, Tsc, Window, WindowId};
+use hwtally_protocol::{
+    Client, Code, DEFAULT_TIMEOUT, End, Error, Marked, SOCKET_VARIABLE, SentAt, Start, WINDOW_VARIABLE,
+};
+use hwtally_sampler::Subject;
+use hwtally_store::Recording;
 use indicatif::{ProgressBar, ProgressStyle};
 use nix::sys::signal::Signal;
 
-use super::schedule::Schedule;
+use super::{
+    counting::{Counting, accounts_of, is_running},
+    mpi::{Agent, Invitation, Meeting},
+    schedule::Schedule,
+};
 use crate::recording::{
     interrupts::Interrupts,
-    launcher::{Exit, Launcher},
+    launcher::{Exit, Launcher, Variables},
     session::Session,
+    warn,
 };
 
 pub struct Runner<'a> {
     pub schedule: &'a Schedule,
     pub session: &'a mut Session,
-    pub launcher: &'a Launcher,
+    pub counting: &'a Counting,
+    pub subject: &'a Subject,
+    /// `None` if there is no command.
+    pub launcher: Option<&'a Launcher>,
+    /// For an MPI launcher: where other nodes leave their parts, and how many words the command has.
+    pub agent: Option<(&'a Meeting, usize)>,
     pub interrupts: &'a Interrupts,
 }
 
@@ -65,12 +81,16 @@ impl Runner<'_> {
             }
             runs.overlapped |= Launcher::has_orphans();
             let labels = turn.labels.into_iter().chain(start.labels.clone()).collect();
+            let mut counters = self.counting.open(self.subject)?;
             let id = self.session.client.start(Start { labels, ..start.clone() })?.id;
-            let exit = self.launcher.run(Some(self.session.client.socket()))?;
+            counters.iter_mut().for_each(|counters| counters.start());
+            let exit = self.run(id)?;
+            let accounts = counters.map(accounts_of);
             if exit.status() != 0 {
                 runs.status = exit.status();
             }
-            let end = self.end(id, exit).context("the window of the run could not be closed")?;
+            let end = end_window(&mut self.session.client, id, exit, accounts)
+                .context("the window of the run could not be closed")?;
             runs.interpolated_end = (!end.exact).then_some(end.tsc);
             if matches!(exit, Exit::NotStarted(_)) {
                 return Ok(());
@@ -84,18 +104,80 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// The window outlives a daemon that was restarted meanwhile. A second try still says when the command ended.
-    fn end(&mut self, id: WindowId, exit: Exit) -> Result<Marked, Error> {
-        let failure = (exit.status() != 0).then(|| (Window::FAILED.to_owned(), exit.status().to_string()));
-        let end = End { labels: failure.into_iter().collect(), sent: Some(SentAt::now()), ..End::of(id) };
-        let client = &mut self.session.client;
-        match client.end(end.clone()) {
-            Err(Error::Lost { .. }) => {
-                *client = Client::connect(client.socket(), DEFAULT_TIMEOUT)?;
-                client.end(end)
+    /// Runs the command, or with none waits for what is attached to.
+    fn run(&self, window: WindowId) -> Result<Exit> {
+        let Some(launcher) = self.launcher else {
+            let is_there = || match self.subject {
+                Subject::Process(pid) | Subject::Launcher(pid) => is_running(*pid),
+                Subject::Cgroup(cgroup) => cgroup.has_processes(),
+            };
+            while is_there() && self.interrupts.received().is_none() {
+                self.interrupts.sleep(Duration::from_millis(20));
             }
-            answer => answer,
+            return Ok(Exit::Status(0));
+        };
+        let (socket, status) = (std::path::absolute(self.session.client.socket())?, &self.session.status);
+        let mut variables = variables(&socket, window, self.counting);
+        let (chosen, is_room_left, is_live) =
+            (self.counting.chosen, status.spares_core_counters, status.live);
+        let invitation = Invitation { socket, window, chosen, is_room_left, is_live };
+        variables.extend(
+            self.agent
+                .and_then(|(meeting, words)| Agent::variables(invitation, meeting, words))
+                .into_iter()
+                .flatten(),
+        );
+        launcher.run_with(variables)
+    }
+}
+
+impl Runs {
+    /// An edge can be interpolated only between two samples. After three seconds the report says that it is partial.
+    pub fn open_recording(&self, path: &Path) -> Result<Recording> {
+        let mut recording = Recording::open_latest(path)?;
+        for _ in 0..60 {
+            if self
+                .interpolated_end
+                .is_none_or(|tsc| recording.span().is_some_and(|span| span.last_tsc >= tsc))
+            {
+                break;
+            }
+            thread::sleep(Duration::from_millis(50));
+            recording.refresh()?;
         }
+        Ok(recording)
+    }
+}
+
+/// What the marker library needs to know.
+pub fn variables(socket: &Path, window: WindowId, counting: &Counting) -> Variables {
+    vec![
+        (SOCKET_VARIABLE, socket.into()),
+        (WINDOW_VARIABLE, window.to_string().into()),
+        counting.for_threads.clone(),
+    ]
+}
+
+/// The window outlives a daemon that was restarted meanwhile. A second try still says when the command ended.
+pub fn end_window(
+    client: &mut Client,
+    id: WindowId,
+    exit: Exit,
+    accounts: Option<Box<Accounts>>,
+) -> Result<Marked, Error> {
+    let failure = (exit.status() != 0).then(|| (Window::FAILED.to_owned(), exit.status().to_string()));
+    let end =
+        End { labels: failure.into_iter().collect(), sent: Some(SentAt::now()), accounts, ..End::of(id) };
+    match client.end(end.clone()) {
+        Err(Error::Lost { .. }) => {
+            *client = Client::connect(client.socket(), DEFAULT_TIMEOUT)?;
+            client.end(end)
+        }
+        Err(Error::Refused(refusal)) if end.accounts.is_some() && refusal.code != Code::NotRecorded => {
+            warn(format_args!("the command's own counts are not recorded: {refusal}"));
+            client.end(End { accounts: None, ..end })
+        }
+        answer => answer,
     }
 }
 

@@ -27,6 +27,10 @@ pub struct Turn {
 }
 
 impl Schedule {
+    pub fn is_once(&self) -> bool {
+        (self.repeat, self.warmup, self.set_per_run) == (1, 0, false)
+    }
+
     /// The sets alternate, so that a drift over the runs touches all of them alike.
     pub fn turns(&self, sets: usize) -> impl Iterator<Item = Turn> + use<> {
         let &Schedule { warmup, repeat, .. } = self;

@@ -1,14 +1,11 @@
 //! How repeated runs vary.
 
-use std::{
-    io::{self, Write},
-    sync::Arc,
-};
+use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use hwtally_model::{Header, Kind, Quality, Unit, Window, WindowId, printable};
+use hwtally_model::{Kind, Quality, Unit, Window, WindowId, printable};
 use hwtally_query::{
-    By, Edges, Metrics, Note, Totals, WindowRow, WindowRows, each_window, groups, marking_note,
+    CounterRow, Digest, Edges, Note, Rows, ScopeChoice, WindowRow, WindowRows, each_window, marking_note,
 };
 use hwtally_render::terminal::{grouped, quantity, write_notes};
 use hwtally_store::Recording;
@@ -30,9 +27,45 @@ pub struct Summary {
     failed: Vec<WindowId>,
     warmups: Vec<WindowId>,
     seconds: Row,
+    #[serde(flatten)]
+    figures: Figures,
+    /// What the command counted of itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<Figures>,
+    /// Whether that is other than the figures above.
+    #[serde(skip)]
+    is_command_apart: bool,
+    pub notes: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Figures {
     metrics: Vec<Row>,
     counters: Vec<Row>,
-    pub notes: Vec<String>,
+}
+
+impl Figures {
+    fn add(&mut self, Rows { counters, metrics }: Rows) {
+        for metric in metrics {
+            let row = Row::among(&mut self.metrics, &metric.name, None, &metric.units);
+            row.repeats_a_reason |= metric.reason.is_some() && !metric.is_own_reason;
+            row.add(metric.value, metric.quality, metric.reason);
+        }
+        for CounterRow { group, figure, reason } in
+            counters.into_iter().filter(|row| row.group.kind != Kind::Bits)
+        {
+            let row = Row::among(&mut self.counters, &group.label, Some(group.unit), group.dimension.name());
+            row.add(figure.value, figure.quality, reason);
+        }
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.metrics.iter().chain(&self.counters)
+    }
+
+    fn conclude(&mut self, expected: usize) {
+        self.metrics.iter_mut().chain(&mut self.counters).for_each(|row| row.conclude(expected));
+    }
 }
 
 /// One figure of the whole node, over the runs.
@@ -117,25 +150,30 @@ impl Summary {
             failed,
             warmups,
             seconds: Row { name: "time".to_owned(), units: "s".to_owned(), ..Row::default() },
-            metrics: Vec::new(),
-            counters: Vec::new(),
+            figures: Figures::default(),
+            command: None,
+            is_command_apart: false,
             notes: header.notes.clone(),
         };
         let mut rows = WindowRows::new(recording);
         summary.add_times(windows.iter().map(|window| rows.row(window)).collect::<Result<_, _>>()?);
-        let mut planned: Option<(Arc<Header>, Metrics)> = None;
-        each_window(recording, &windows, |_, totals| {
-            planned.take_if(|(header, _)| !Arc::ptr_eq(header, totals.header()));
-            let (_, metrics) = planned
-                .get_or_insert_with(|| (totals.header().clone(), Metrics::new(totals.header(), By::Node)));
-            summary.add(&totals, metrics);
+        each_window(recording, &windows, &ScopeChoice::Own, |position, totals| {
+            summary.figures.add(Digest::of(&totals).rows());
+            let own = Digest::of_command(recording, &windows[position]);
+            summary.is_command_apart |=
+                own.is_some() && !windows[position].labels.contains_key(Window::SCOPE);
+            if let Some(own) = own.or_else(|| Digest::of_processes(&totals)) {
+                summary.command.get_or_insert_default().add(own.rows());
+            }
             anyhow::Ok(())
         })?;
         summary.seconds.conclude(windows.len());
         // With one set for each run, an event is due only in the runs of its set.
-        for row in summary.metrics.iter_mut().chain(&mut summary.counters) {
-            row.conclude(windows.len() / runs.event_sets);
-        }
+        summary
+            .command
+            .iter_mut()
+            .chain([&mut summary.figures])
+            .for_each(|it| it.conclude(windows.len() / runs.event_sets));
         Ok(summary)
     }
 
@@ -151,24 +189,20 @@ impl Summary {
         self.notes.extend(runs.get(runs.len() / 2).and_then(marking_note));
     }
 
-    fn add(&mut self, totals: &Totals, metrics: &Metrics) {
-        for metric in metrics.evaluate(totals) {
-            let row = Row::among(&mut self.metrics, &metric.name, None, &metric.units);
-            row.repeats_a_reason |= metric.reason.is_some() && !metric.is_own_reason;
-            row.add(metric.value, metric.quality, metric.reason);
-        }
-        for group in groups(totals.header(), By::Node).iter().filter(|group| group.kind != Kind::Bits) {
-            let measured = totals.measure(group);
-            let row = Row::among(&mut self.counters, &group.label, Some(group.unit), group.dimension.name());
-            row.add(measured.value(), measured.quality(), measured.reason());
-        }
-    }
-
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         self.write_heading(out)?;
-        let rows = || [&self.seconds].into_iter().chain(&self.metrics).chain(&self.counters);
+        let of_command = || self.command.iter().filter(|_| self.is_command_apart).flat_map(Figures::rows);
+        let of_window = || [&self.seconds].into_iter().chain(self.figures.rows());
+        let rows = || of_window().chain(of_command());
+        let own = |[name, median, least, most, deviation]: [String; 5]| {
+            [format!("command's {name}"), median, least, most, deviation]
+        };
         let titles = ["", "median", "least", "most", "deviation"].map(String::from);
-        let table: Vec<[String; 5]> = [titles].into_iter().chain(rows().filter_map(Row::cells)).collect();
+        let table: Vec<[String; 5]> = [titles]
+            .into_iter()
+            .chain(of_window().filter_map(Row::cells))
+            .chain(of_command().filter_map(Row::cells).map(own))
+            .collect();
         if table.len() == 1 {
             return Ok(());
         }

@@ -156,6 +156,7 @@ fn folder_name(log: &Path) -> String {
 fn window(run: RunId, (start, end): (u64, u64)) -> Window {
     let edge = |tsc| Edge { tsc, wall: WallTime(0), sample: None, run, delay: None };
     Window {
+        accounts: None,
         id: WindowId(0),
         name: NAME.into(),
         uid: 0,

@@ -17,7 +17,9 @@ use super::table::{Apart, ListedRun, Run, RunOrigin, Runs, SetApart};
 use columns::Columns;
 pub(super) use columns::in_socket;
 pub use error::ReadError;
-use hwtally_query::{Edges, Enclosures, WindowRows, damage_note, each_window, inherit_warmups};
+use hwtally_query::{
+    Edges, Enclosures, Period, ScopeChoice, WindowRows, damage_note, each_window, inherit_warmups,
+};
 use source::RunSource;
 
 /// Which windows and series to read.
@@ -26,11 +28,15 @@ pub struct Choice {
     pub window: Option<String>,
     pub labels: Vec<(String, String)>,
     pub socket: Option<u32>,
+    pub scope: ScopeChoice,
+    /// When the windows began.
+    pub period: Period,
 }
 
 impl Choice {
     fn admits(&self, run: &Run) -> bool {
         self.window.as_ref().is_none_or(|name| *name == run.name)
+            && run.origin.as_ref().is_none_or(|origin| self.period.contains(origin.window.start.wall))
             && self.labels.iter().all(|(key, value)| run.labels.get(key) == Some(value))
     }
 
@@ -59,7 +65,8 @@ impl Choice {
     fn describe(&self) -> String {
         let name = self.window.iter().map(|name| format!("the name {name}"));
         let labels = self.labels.iter().map(|(key, value)| format!("the label {key}={value}"));
-        name.chain(labels).collect::<Vec<_>>().join(" and ")
+        let period = (self.period != Period::default()).then(|| "a start in that time".to_owned());
+        name.chain(labels).chain(period).collect::<Vec<_>>().join(" and ")
     }
 }
 
@@ -73,6 +80,7 @@ fn entries(recording: &Recording) -> Result<Vec<ListedRun>, ReadError> {
     let (mut rows, mut seen) = (WindowRows::new(recording), HashMap::<String, u64>::new());
     let mut windows = recording.windows()?;
     let [warmups, failures] = [Window::WARMUP, Window::FAILED].map(|it| Enclosures::labelled(it, &windows));
+    windows.retain(|window| !window.is_part());
     inherit_warmups(&mut windows, &warmups);
     let entry = |mut window: Window| {
         let within_failed_run = failures.hold(&window);
@@ -222,7 +230,7 @@ impl RunReader<'_> {
             return Ok(());
         }
         let (mut columns, mut done) = (None, 0.0);
-        each_window(recording, &windows, |position, totals| {
+        each_window(recording, &windows, &self.choice.scope, |position, totals| {
             let columns = match columns.take().filter(|columns: &Columns| columns.fit(&totals)) {
                 Some(fitting) => columns.insert(fitting),
                 None => {

@@ -1,0 +1,34 @@
+//! A job over all its nodes.
+
+use std::io::{self, Write};
+
+use hwtally_model::printable;
+use hwtally_query::Note;
+use hwtally_studies::job::JobReport;
+
+use super::{
+    number::quantity,
+    report::{write_notes, write_sentences},
+    table::{FIGURES, write_grid},
+};
+use crate::grid;
+
+pub fn write_job(out: &mut dyn Write, job: &JobReport) -> io::Result<()> {
+    let seconds = job.seconds.map_or("length unknown".into(), |seconds| quantity(seconds, "s"));
+    writeln!(out, "{}: {seconds}\nfrom {:.19}Z", printable(&grid::job_title(job)), job.start_time)?;
+    write_sentences(
+        out,
+        "Outliers and imbalance",
+        &Vec::from_iter(grid::spread(job).into_iter().map(Note::from)),
+    )?;
+    let command = job.command.as_ref().map(|command| grid::command(command, &job.total, "job"));
+    let tables =
+        [Some(grid::metrics(job)), grid::nodes(job, FIGURES), command, grid::ranks(&job.ranks, FIGURES)];
+    tables
+        .into_iter()
+        .flatten()
+        .chain(grid::regions(&job.regions, FIGURES))
+        .try_for_each(|it| write_grid(out, it))?;
+    let alignment = (job.nodes.len() > 1).then(|| Note::from(job.alignment.clone()));
+    write_notes(out, &Vec::from_iter(job.notes.iter().cloned().chain(alignment)))
+}

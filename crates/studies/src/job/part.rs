@@ -1,0 +1,143 @@
+//! What one node knows of a job. It stands alone, so it can travel to where the job is put together.
+
+use std::io::{self, Read, Write};
+
+use hwtally_model::{Labels, Quality, WallTime, Window, WindowState};
+use hwtally_query::{
+    By, Digest, Error, Inside, Metrics, Scope, Selection, Selector, Totals, WindowRows, damage_note,
+};
+use hwtally_store::Recording;
+use serde::{Deserialize, Serialize};
+
+use super::{NodeRow, spread::COMPARED};
+
+/// How many steps a node's time is divided into for the heat map.
+const STEPS: u64 = 48;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobPart {
+    pub host: String,
+    pub name: String,
+    pub labels: Labels,
+    pub start: WallTime,
+    pub seconds: Option<f64>,
+    pub scope: Scope,
+    pub digest: Digest,
+    pub inside: Inside,
+    pub trends: Vec<Trend>,
+    pub notes: Vec<String>,
+}
+
+/// One metric of one node through time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trend {
+    pub metric: String,
+    pub units: String,
+    pub cells: Vec<TrendCell>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TrendCell {
+    /// Seconds since the node's start mark.
+    pub from: f32,
+    pub to: f32,
+    pub value: f32,
+    pub quality: Quality,
+}
+
+impl JobPart {
+    pub fn of(recording: &Recording, window: &Window) -> Result<JobPart, Error> {
+        let selection = Selection::of(recording, &Selector::WindowId(window.id))?;
+        let totals = Totals::of(recording, &selection)?;
+        let (mut digest, header) = (Digest::of(&totals), totals.header());
+        if ended_in_reboot(recording, window)? {
+            digest.add_missing(1, 0, &format!("{} was rebooted before the job ended", header.host));
+        }
+        let simulated = header
+            .simulated
+            .iter()
+            .map(|model| format!("These counts are simulated ({model}): no hardware was measured."));
+        Ok(JobPart {
+            host: header.host.clone(),
+            name: window.name.clone(),
+            labels: window.labels.clone(),
+            start: window.start.wall,
+            seconds: WindowRows::new(recording).row(window)?.seconds.or(totals.seconds()),
+            scope: totals.scope(),
+            inside: Inside::of(recording, &selection, &totals)?,
+            trends: trends(&Totals::in_stretches(recording, &selection, STEPS)?, window.start.wall),
+            notes: simulated
+                .chain(damage_note(recording).map(|note| format!("{}: {note}", header.host)))
+                .collect(),
+            digest,
+        })
+    }
+
+    pub fn write(&self, out: impl Write) -> io::Result<()> {
+        ciborium::into_writer(self, out).map_err(io::Error::other)
+    }
+
+    pub fn read(input: impl Read) -> io::Result<JobPart> {
+        let part: JobPart = ciborium::from_reader(input).map_err(io::Error::other)?;
+        let Inside { command, ranks, regions, .. } = &part.inside;
+        let of_regions = regions.iter().filter_map(|region| region.digest.as_ref());
+        let is_whole = ranks
+            .iter()
+            .map(|rank| &rank.digest)
+            .chain(of_regions)
+            .chain(command)
+            .chain([&part.digest])
+            .all(Digest::is_whole);
+        is_whole.then_some(part).ok_or_else(|| io::Error::other("it lacks the numbers of some events"))
+    }
+
+    pub(super) fn stated_nodes(&self) -> Option<usize> {
+        self.labels.get(Window::NODES)?.trim().parse().ok()
+    }
+
+    pub(super) fn row(&self, first_start: WallTime) -> NodeRow {
+        NodeRow {
+            host: self.host.clone(),
+            seconds: self.seconds,
+            start_offset_seconds: self.start.0.abs_diff(first_start.0) as f64 / 1e9,
+            scope: self.scope.clone(),
+            rows: self.digest.rows(),
+            trends: self.trends.clone(),
+        }
+    }
+}
+
+/// A window that a reboot cut short expires at the last sample of its boot.
+fn ended_in_reboot(recording: &Recording, window: &Window) -> Result<bool, Error> {
+    let Some(end) = window.end.as_ref().filter(|_| window.state == WindowState::Expired) else {
+        return Ok(false);
+    };
+    let runs = recording.runs();
+    let Some(at) = runs.iter().position(|run| run.id == end.run && run.span.last_tsc <= end.tsc) else {
+        return Ok(false);
+    };
+    let boot = |at: usize| runs.get(at).map_or(Ok(None), |run| recording.header_of(run.id));
+    Ok(boot(at)?.zip(boot(at + 1)?).is_some_and(|(before, after)| before.boot_id != after.boot_id))
+}
+
+fn trends(stretches: &[Totals], start: WallTime) -> Vec<Trend> {
+    let mut trends = Vec::<Trend>::new();
+    let mut planned: Option<(&Totals, Metrics)> = None;
+    for totals in stretches {
+        let Some((from, to)) = totals.extent() else { continue };
+        let [from, to] =
+            [from, to].map(|moment| (moment.wall.0.saturating_sub(start.0) as f64 / 1e9).max(0.0) as f32);
+        planned.take_if(|(earlier, _)| !std::sync::Arc::ptr_eq(earlier.header(), totals.header()));
+        let (_, metrics) = planned.get_or_insert_with(|| (totals, Metrics::new(totals.header(), By::Node)));
+        for row in metrics.evaluate(totals).into_iter().filter(|row| COMPARED.contains(&row.name.as_str())) {
+            let Some(value) = row.value else { continue };
+            let cell = TrendCell { from, to, value: value as f32, quality: row.quality };
+            match trends.iter_mut().find(|trend| trend.metric == row.name) {
+                Some(trend) => trend.cells.push(cell),
+                None => trends.push(Trend { metric: row.name, units: row.units, cells: vec![cell] }),
+            }
+        }
+    }
+    trends.sort_by_key(|trend| COMPARED.iter().position(|name| *name == trend.metric));
+    trends
+}
