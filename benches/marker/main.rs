@@ -10,7 +10,8 @@ use std::{
 };
 
 use criterion::Criterion;
-use hwtally_marker::{Window, flush};
+use hwtally_hw::perf::{Attributes, HARDWARE, READING_HEAD, SOFTWARE, ThreadGroup};
+use hwtally_marker::{Region, Window, flush};
 use hwtally_protocol::{Client, DEFAULT_TIMEOUT, SOCKET_VARIABLE};
 use hwtally_testkit::{Row, wait_until};
 
@@ -61,6 +62,22 @@ fn median<const N: usize>(mut figures: [f64; N]) -> f64 {
     figures[N / 2]
 }
 
+/// The median ratio, and the nanoseconds of each. The group is the first that the library would try.
+fn region_beside_reads() -> (f64, f64, f64) {
+    let event = |kind, config, exclude_kernel| Attributes { exclude_kernel, ..Attributes::new(kind, config) };
+    let (core, clock) =
+        (|user| vec![event(HARDWARE, 1, user), event(HARDWARE, 0, user)], event(SOFTWARE, 1, true));
+    let choices = [core(false), core(true), vec![clock, event(SOFTWARE, 2, false)], vec![clock]];
+    let (group, size) = choices.iter().find_map(|it| Some((ThreadGroup::open(it).ok()?, it.len()))).unwrap();
+    let rounds = [(); 21].map(|()| {
+        let region = timed(BATCH, || drop(Region::start(black_box("kernel"))));
+        let reads =
+            timed(2 * BATCH, || assert!(group.read(&mut [0; READING_HEAD + 2][..READING_HEAD + size])));
+        [region, reads].map(|time| time.as_nanos() as f64 / f64::from(BATCH))
+    });
+    (median(rounds.map(|[a, b]| a / b)), median(rounds.map(|it| it[0])), median(rounds.map(|it| it[1])))
+}
+
 fn measure() {
     // Nanoseconds for one clock reading, one mark, and one mark's share of the flush.
     let rounds = [(); 9].map(|()| {
@@ -88,6 +105,9 @@ fn measure() {
     );
     row("Sending buffered marks later", later, "less than exact marks", sending < exact);
 
+    let (ratio, region, reads) = region_beside_reads();
+    let beside_reads = format!("{region:.0} ns; two bare reads of the same group {reads:.0} ns; {ratio:.2}x");
+    row("A region's start and end", beside_reads, "1.5x at most", ratio <= 1.5);
     if !Row::only() {
         let mut criterion = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(20));
         criterion = criterion.measurement_time(Duration::from_millis(50));

@@ -60,8 +60,10 @@ fn programs(cross: &Cross) -> TempDir {
     }
     // C takes the shared library and Fortran the static one.
     let compile = "set -e; include=$1/crates/marker/include
-        aarch64-linux-gnu-gcc -O2 -Wall -Wextra -Werror -I \"$include\" \"$1/tests/arm/marked.c\" libhwtally.so.0 \
-            -Wl,-rpath,/bin -o marked
+        for name in marked regions; do
+            aarch64-linux-gnu-gcc -O2 -Wall -Wextra -Werror -I \"$include\" \"$1/tests/arm/$name.c\" libhwtally.so.0 \
+                -Wl,-rpath,/bin -o $name
+        done
         aarch64-linux-gnu-gfortran -O2 -static-libgfortran \"$include/hwtally.f90\" \
             \"$1/crates/marker/examples/triad.f90\" \"$2/libhwtally_marker.a\" -s -o triad";
     let mut shell = Command::new("sh");

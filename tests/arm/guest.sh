@@ -57,6 +57,36 @@ step children as_user "hwtally run --json -e $user_mode -- sh -c 'spin $TURNS & 
 copy='dd if=/dev/zero of=/dev/null bs=1 count=100000 status=none'
 step modes as_user "hwtally run --json -e $every_mode -- $copy"
 step modes_witness as_user "perf stat -x, -e $every_mode $copy"
+
+# Two cgroups take turns on the CPU, beside a process that is in neither. A third runs out of memory.
+cgroups=/sys/fs/cgroup
+mount -t cgroup2 none $cgroups 2>/dev/null
+echo '+cpu +memory' >$cgroups/cgroup.subtree_control
+inside() { sh -c 'echo $$ >$0/cgroup.procs && exec "$@"' "$@"; }
+hwtallyd --output /jobs -e $user_mode --interval 100ms 2>/tmp/log &
+daemon=$!
+until hwtally status >/dev/null 2>&1 || ! kill -0 $daemon; do sleep 0.1; done
+for job in a b hungry; do mkdir $cgroups/$job && hwtally mark start $job --cgroup $job; done
+(
+    inside $cgroups/a spin "$TURNS" &
+    inside $cgroups/b spin $((TURNS / 2)) &
+    spin $((TURNS / 4))
+    wait
+)
+echo 32M >$cgroups/hungry/memory.max
+inside $cgroups/hungry dd if=/dev/zero of=/dev/null bs=64M count=1 2>/dev/null
+for job in a b hungry; do
+    hwtally mark end $job
+    step cgroup_$job hwtally report /jobs --window $job --by node --json
+done
+kill $daemon
+wait $daemon
+
+for way in read user; do
+    step regions_$way hwtally run --json --scope thread -e instructions:u -- regions $((TURNS / 4))
+    step reads_$way sh -c 'regions 8; grep syscr /proc/$$/io'
+    echo 1 >/proc/sys/kernel/perf_user_access
+done
 step self_test hwtally doctor --self-test --json
 step unimplemented count -e instructions:u,r80c0,r17 -- spin 1000000
 

@@ -7,5 +7,6 @@ mod cross;
 mod daemon;
 mod guest;
 mod packages;
+mod scopes;
 mod sharing;
 mod units;

@@ -1,6 +1,10 @@
 //! A node and all that happens to it: what a seed draws, and what a failure prints.
 
-use std::{collections::BTreeSet, fmt, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use hwtally_events::{Profile, Request};
 use hwtally_model::{CpuList, WindowId};
@@ -182,6 +186,8 @@ pub struct History {
     pub keep_bytes: Option<u64>,
     pub steps: Vec<Step>,
     pub damage: Vec<Damage>,
+    /// The CPUs of each window that is a job.
+    pub jobs: BTreeMap<WindowId, CpuList>,
 }
 
 impl History {
@@ -222,6 +228,9 @@ impl fmt::Display for History {
             "files of {:?}, keeping {:?} bytes; then {:?}",
             self.segment_age, self.keep_bytes, self.damage
         )?;
+        self.jobs
+            .iter()
+            .try_for_each(|(window, cpus)| writeln!(f, "window {window} is a job on CPU {cpus}"))?;
         let mut time = Duration::ZERO;
         for Step { load, wait, action } in &self.steps {
             time += *wait;

@@ -66,6 +66,11 @@ fn rust_sends_what_threads_left_behind_at_exit() {
     daemon.serving(&mut Command::new(folder.path().join("sort"))).succeeds();
     assert_eq!(daemon.expect("sort", 1, "exact")["values"]["first"], 80_000.0);
     daemon.expect("share", 5, "interpolated");
+    let report =
+        hwtally_testkit::hwtally!("report", daemon.recording(), "--window", "hwtally.regions", "--json")
+            .succeeds()
+            .json();
+    assert_eq!((&report["scope"]["kind"], &report["regions"][0]["calls"]), (&"thread".into(), &5.into()));
 }
 
 #[test]

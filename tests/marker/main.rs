@@ -3,5 +3,6 @@
 
 mod examples;
 mod python;
+mod regions;
 mod robustness;
 mod setting;

@@ -6,6 +6,7 @@ use hwtally_testkit::{Run, hwtally, need, tier};
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::regions::{outline, regions_of};
 use crate::setting::{Daemon, built, marker};
 
 const DECORATED: &str = r#"
@@ -59,6 +60,12 @@ fn blocks_and_functions_are_marked() {
     let waits = daemon.expect("waits", 1, "exact");
     assert_eq!(waits["labels"], json!({"name": "a\\0b\\udc80"}));
     assert!(waits["seconds"].as_f64().unwrap() > 0.04, "the window must span the coroutine's work");
+
+    let nested = "import hwtally\n@hwtally.region('f')\ndef f(): pass\nwith hwtally.region('a'): f(); f()";
+    assert_eq!(
+        outline(&regions_of(python().args(["-c", nested])).0),
+        json!([[["a"], 1, 1], [["a", "f"], 2, 1]])
+    );
 
     daemon.serving(python().arg(marker("examples/pages.py"))).succeeds();
     daemon.expect("touch", 5, "interpolated");

@@ -57,9 +57,13 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start() -> Daemon {
+        Daemon::counting("vm.page_faults")
+    }
+
+    pub fn counting(events: &str) -> Daemon {
         let folder = TempDir::new().unwrap();
         let child = Command::new(env!("CARGO_BIN_EXE_hwtallyd"))
-            .args(["-e", "vm.page_faults", "--interval", "100ms", "--socket", "socket", "--output", "rec"])
+            .args(["-e", events, "--interval", "100ms", "--socket", "socket", "--output", "rec"])
             .current_dir(folder.path())
             .stderr(Stdio::null())
             .spawn()

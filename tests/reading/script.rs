@@ -163,6 +163,7 @@ impl Script {
             kind,
             edge,
             start_delay: None,
+            accounts: None,
             labels,
             values: Default::default(),
         }));

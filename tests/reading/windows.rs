@@ -185,7 +185,7 @@ proptest! {
             script.end(id, Some(to as u64 * SECOND / 4));
         }
         let (recording, mut found) = (script.recording(), vec![None; edges.len()]);
-        each_window(&recording, &recording.windows().unwrap(), |position, totals| {
+        each_window(&recording, &recording.windows().unwrap(), &Default::default(), |position, totals| {
             let figure = totals.measure(&groups(totals.header(), By::Node)[0]).figure();
             assert_eq!(found[position].replace((figure.count, figure.quality)), None);
             Ok::<_, Error>(())

@@ -66,7 +66,15 @@ impl Node {
         let Sample { tsc, wall, sequence, .. } = self.sample;
         let edge = Edge { tsc, wall, sample: Some(sequence), run: self.header.run, delay: None };
         let labels = [("job".to_owned(), window.to_string()), ("nodes".to_owned(), "1".to_owned())].into();
-        let mark = Mark { window, kind, edge, start_delay: None, labels, values: Default::default() };
+        let mark = Mark {
+            window,
+            kind,
+            edge,
+            start_delay: None,
+            accounts: None,
+            labels,
+            values: Default::default(),
+        };
         self.writer.record(&Record::Mark(mark)).and_then(|()| self.writer.flush()).unwrap();
         while self.writer.tidy() {}
         self.draw_rates();

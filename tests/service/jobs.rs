@@ -401,39 +401,17 @@ fn a_jobs_windows_pauses_and_rights_end_with_it() {
     assert!(node.hwtally(ALICE, &["status"]).exits(1).stderr.contains("Permission denied"));
 }
 
-/// A cgroup below this process's own, in the unified hierarchy.
-struct Cgroup(PathBuf);
-
-impl Cgroup {
-    fn new() -> Option<Cgroup> {
-        let own = fs::read_to_string("/proc/self/cgroup").unwrap();
-        let own = own.lines().find_map(|line| line.strip_prefix("0::"));
-        let folders = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"]
-            .map(|root| PathBuf::from(format!("{root}{}", own.unwrap_or(""))));
-        let parent = folders.into_iter().find(|folder| folder.join("cgroup.controllers").exists());
-        let folder = parent.map(|parent| parent.join(format!("hwtally-test-{}", std::process::id())));
-        tier::or_skip(folder.filter(|folder| fs::create_dir(folder).is_ok()), "a writable cgroup").map(Cgroup)
-    }
-}
-
-impl Drop for Cgroup {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir(&self.0);
-    }
-}
-
 #[test]
 fn a_job_with_a_cgroup_admits_only_its_processes_and_ends_with_it() {
     let node = need!(Node::start());
-    let cgroup = need!(Cgroup::new());
+    let cgroup = need!(hwtally_testkit::Cgroup::create());
     let labels = Labels::from([("user".into(), ALICE.into())]);
     let start = Start { labels, cgroup: Some(cgroup.0.clone()), ..Start::named("job-1") };
     let job = node.folder.client().start(start).unwrap().id;
     node.hwtally(ALICE, &["status"]).exits(1);
 
     let status = node.hwtally(ALICE, &["status", "--json"]);
-    let mut inside = Command::new("sh");
-    inside.args(["-c", r#"echo $$ >"$0/cgroup.procs" && exec "$@""#]).arg(&cgroup.0);
+    let mut inside = cgroup.enter();
     inside
         .arg(status.get_program())
         .args(status.get_args())

@@ -35,6 +35,8 @@ pub struct Node {
     pub sample: Sample,
     /// What the windows to come attach at their end.
     pub values: Values,
+    /// The user of the windows to come.
+    pub uid: u32,
 }
 
 impl Node {
@@ -52,7 +54,7 @@ impl Node {
         };
         writer.begin(&header).unwrap();
         writer.sample(&sample).unwrap();
-        Node { path: path.into(), writer, sample, values: Values::new() }
+        Node { path: path.into(), writer, sample, values: Values::new(), uid: 1000 }
     }
 
     /// Takes a sample after `seconds` in which the series counted `counts`.
@@ -71,14 +73,12 @@ impl Node {
         let edge = Edge { tsc, wall, sample: Some(sequence), run: RunId(1), delay: None };
         let labels = labels.iter().map(|&(key, value)| (key.into(), value.into())).collect();
         let values = if kind == MarkKind::End { self.values.clone() } else { Values::new() };
-        self.writer
-            .record(&Record::Mark(Mark { window, kind, edge, start_delay: None, labels, values }))
-            .unwrap();
+        self.writer.record(&Record::Mark(Mark { labels, values, ..Mark::bare(window, kind, edge) })).unwrap();
     }
 
     pub fn start(&mut self, name: &str, labels: &[(&str, &str)]) -> WindowId {
         let id = self.writer.next_window_id();
-        self.mark(id, MarkKind::Start { name: name.into(), uid: 1000 }, labels);
+        self.mark(id, MarkKind::Start { name: name.into(), uid: self.uid }, labels);
         id
     }
 

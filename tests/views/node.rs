@@ -220,6 +220,7 @@ impl Node {
                 labels,
                 values: Default::default(),
                 start_delay: None,
+                accounts: None,
             }))
             .unwrap();
     }

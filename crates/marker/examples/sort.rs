@@ -1,6 +1,6 @@
-//! An exact window around some work, and a buffered one around each thread's share of it.
+//! An exact window around some work, and a buffered one and a region around each thread's share of it.
 
-use hwtally_marker::Window;
+use hwtally_marker::{Region, Window};
 
 fn main() {
     let mut whole = Window::start("sort");
@@ -10,6 +10,7 @@ fn main() {
         for share in numbers.chunks_mut(20_000) {
             scope.spawn(|| {
                 let _window = Window::start_buffered("share");
+                let _region = Region::start("sorting");
                 share.sort();
             });
         }

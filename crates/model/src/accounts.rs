@@ -44,6 +44,9 @@ impl ThreadTimes {
 
     /// The times of these threads and of `others`.
     pub fn with(self, others: ThreadTimes) -> ThreadTimes {
+        if others.threads == 0 {
+            return self;
+        }
         ThreadTimes {
             threads: self.threads.saturating_add(others.threads),
             least: if self.threads == 0 { others.least } else { self.least.min(others.least) },

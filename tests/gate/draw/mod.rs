@@ -1,6 +1,7 @@
 //! Draws a history from a seed.
 
 mod config;
+mod jobs;
 mod node;
 mod steps;
 
@@ -60,5 +61,6 @@ pub fn history(seed: u64) -> History {
     };
     let has_many_files = !damage.is_empty() || keep_bytes.is_some() || dice.one_in(4);
     let segment_age = Duration::from_secs(if has_many_files { dice.rng.u64(2..5) } else { 3600 });
-    History { seed, faults: dice.faults, spec, visible_cpus, segment_age, keep_bytes, steps, damage }
+    let jobs = jobs::draw(&mut dice, &spec);
+    History { seed, jobs, faults: dice.faults, spec, visible_cpus, segment_age, keep_bytes, steps, damage }
 }

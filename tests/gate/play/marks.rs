@@ -13,7 +13,10 @@ const STALL: Duration = Duration::from_secs(3);
 
 impl Player<'_> {
     pub(super) fn open(&mut self, window: WindowId, timing: Timing) {
-        let labels = [(NUMBER.to_owned(), window.to_string())].into();
+        let mut labels = hwtally_model::Labels::from([(NUMBER.to_owned(), window.to_string())]);
+        if let Some(cpus) = self.history.jobs.get(&window) {
+            labels.extend([("job".to_owned(), window.to_string()), ("cpus".to_owned(), cpus.to_string())]);
+        }
         let tsc = (timing == Timing::Stamped).then(|| self.hardware.tsc());
         let id = self
             .daemon()

@@ -1,5 +1,6 @@
 //! Reads a recording through the library calls behind each command, from the output that users get.
 
+mod jobs;
 mod lua;
 mod perfetto;
 mod report;
@@ -18,8 +19,9 @@ pub use serve::Scraper;
 use crate::{history::History, judge::Judge, row::GROUPINGS};
 
 /// Each of these must give some numbers that are `ok`, and some that are not.
-pub const VIEWS: [&str; 16] = [
+pub const VIEWS: [&str; 17] = [
     "report",
+    "jobs",
     "metrics",
     "csv totals",
     "jsonl totals",
@@ -61,6 +63,7 @@ pub fn check(history: &History, path: &Path, scratch: &Path, judge: &mut Judge) 
         1 => top::check(&recording, judge, &mut rng),
         _ => report::check_split(&recording, by, judge, &mut rng),
     }
+    jobs::check(&recording, &windows, by, tables::FORMATS[history.seed as usize % 3], judge);
     match rng.u32(..3) {
         0 => tables::check_partitions(&recording, &windows, by, &scratch.join("partitions"), judge),
         1 => perfetto::check(&recording, by, &intervals, judge),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use hwtally_model::{Quality, Sequence, Window, WindowState};
-use hwtally_query::{By, Selection, Selector};
+use hwtally_query::{By, ScopeChoice, Selection, Selector, Totals};
 use hwtally_store::Recording;
 use serde::Deserialize;
 
@@ -43,8 +43,15 @@ impl Reported {
     }
 }
 
+/// Of the whole node. Jobs' own scopes are judged apart.
 pub fn read(recording: &Recording, selector: &Selector, by: By) -> Report {
-    through_json(&hwtally_query::Report::new(recording, selector, by).unwrap())
+    read_in(recording, selector, by, ScopeChoice::Node)
+}
+
+pub fn read_in(recording: &Recording, selector: &Selector, by: By, scope: ScopeChoice) -> Report {
+    let selection = Selection::of(recording, selector).unwrap().in_scope(recording, scope).unwrap();
+    let totals = Totals::of(recording, &selection).unwrap();
+    through_json(&hwtally_query::Report::of_totals(recording, &selection, &totals, by).unwrap())
 }
 
 /// Reads a report and judges all its numbers.

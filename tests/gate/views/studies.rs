@@ -77,7 +77,12 @@ pub fn check(path: &Path, windows: &[Reported], judge: &mut Judge, rng: &mut Rng
         return;
     }
     let socket = (rng.u32(..3) == 0).then_some(0);
-    let choice = Choice { window: Some(WORK.into()), socket, ..Choice::default() };
+    let choice = Choice {
+        window: Some(WORK.into()),
+        socket,
+        scope: hwtally_query::ScopeChoice::Node,
+        ..Choice::default()
+    };
     let table = Runs::read(&[path.to_owned()], &choice, |_| {}).unwrap();
     let truth = &judge.truth;
     let expected: Vec<_> = runs.iter().map(|run| usable(run, socket, truth)).collect();

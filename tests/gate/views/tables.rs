@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs::File, io::Seek, path::Path};
 
 use hwtally_model::{Quality, Tsc, Window};
-use hwtally_query::{By, Selection, Selector};
+use hwtally_query::{By, ScopeChoice, Selection, Selector};
 use hwtally_render::export::{Export, TableFormat};
 use hwtally_store::Recording;
 use parquet::{file::reader::SerializedFileReader, record::Field};
@@ -32,7 +32,19 @@ pub const FORMATS: [Format; 3] = [
 ];
 
 pub fn export(recording: &Recording, by: By) -> Export<'_> {
-    Export::new(recording, by, &[], &|_, _| {}).unwrap()
+    let mut export = Export::new(recording, by, &[], &|_, _| {}).unwrap();
+    export.scope = ScopeChoice::Node;
+    export
+}
+
+pub fn totals_of_own_scopes(
+    recording: &Recording,
+    windows: &[Reported],
+    by: By,
+    Format { format, .. }: Format,
+) -> Vec<Row> {
+    let parts = [(Export::new(recording, by, &[], &|_, _| {}).unwrap(), plain(windows))];
+    table(format, |file| Export::totals(&parts, format, file).unwrap())
 }
 
 /// The rows of the table that `write` puts in a file.

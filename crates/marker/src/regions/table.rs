@@ -10,7 +10,7 @@ use super::tree::{Node, Tree};
 use crate::{lock::lock, windows::Process};
 
 /// The name of the window that holds a process's regions.
-const WINDOW: &str = "regions";
+const WINDOW: &str = "hwtally.regions";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {
@@ -28,10 +28,11 @@ pub fn send(process: &Process, occasion: Occasion) {
         if tree.is_main { &mut main } else { &mut workers }.extend(take_rows(tree, events.len(), occasion));
     }
     let rows = join(main, workers);
-    if rows.iter().all(|row| row.calls == 0 && row.times.most == 0.0) {
+    if rows.iter().all(|row| row.times.threads == 0) {
         return;
     }
-    let (since, now) = (Tsc(regions.since.swap(tsc(), Relaxed)), Tsc(tsc()));
+    let now = Tsc(tsc());
+    let since = Tsc(regions.since.swap(now.0, Relaxed));
     let Some(mut client) = link.connect() else { return };
     let labels = [
         Some((Window::SCOPE, "thread".to_owned())),
@@ -94,10 +95,12 @@ fn take_rows(tree: &mut Tree, events: usize, occasion: Occasion) -> Vec<Account>
         };
         let count =
             |event: usize| sums.get(READING_HEAD + event).filter(|_| flag != Flag::NOT_SCHEDULED).map(scaled);
+        let times = (node.calls > 0 || !time.is_zero())
+            .then(|| ThreadTimes::of_one(time.as_secs_f64(), (time - in_children).as_secs_f64()));
         Account {
             path,
             calls: take(&mut node.calls),
-            times: ThreadTimes::of_one(time.as_secs_f64(), (time - in_children).as_secs_f64()),
+            times: times.unwrap_or_default(),
             counts: (0..events).map(count).collect(),
             flags: (0..events)
                 .map(|event| if event < tree.counted { flag } else { Flag::NOT_SCHEDULED })

@@ -36,8 +36,10 @@ pub(super) fn read(header: &Header, windows: &[&Window]) -> Inside {
             inside.ranks.push(Rank { rank, of: number(Window::RANKS), program, seconds, digest });
         }
         let (rank, own_header) = (window.labels.get(Window::RANK), header_of(accounts, header));
-        let is_free = |lane: &Lane| lane.rank == rank && lane.free_from <= window.start.tsc;
-        let at = lanes.iter().position(is_free).unwrap_or_else(|| {
+        let free =
+            (0..lanes.len()).filter(|&at| lanes[at].rank == rank && lanes[at].free_from <= window.start.tsc);
+        // A process that flushes goes on where it left off.
+        let at = free.max_by_key(|&at| lanes[at].free_from).unwrap_or_else(|| {
             lanes.push(Lane { rank, free_from: end.tsc, regions: Vec::new() });
             lanes.len() - 1
         });

@@ -101,7 +101,7 @@ fn entries(recording: &Recording) -> Result<Vec<ListedRun>, ReadError> {
             name: std::mem::take(&mut window.name),
             trial: window.labels.get(Window::TRIAL).and_then(|trial| trial.parse().ok()).unwrap_or(earlier),
             seconds,
-            labels: std::mem::take(&mut window.labels),
+            labels: window.labels.clone(),
             values: std::mem::take(&mut window.values),
             origin: Some(RunOrigin { recording: recording.path().into(), window }),
         };
