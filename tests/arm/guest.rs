@@ -10,7 +10,7 @@ use crate::{cross::Cross, units::NEED_A_KERNEL};
 
 /// The instructions of the loops, two for each turn.
 pub const LOOP: f64 = 4e8;
-pub const LONG_LOOP: f64 = 4e9;
+pub const LONG_LOOP: f64 = 8e9;
 /// The emulator's names for the processors, each with its number of programmable counters.
 const PROCESSORS: [(&str, u32); 2] = [("neoverse-n1", 6), ("a64fx", 8)];
 

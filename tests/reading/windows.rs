@@ -163,7 +163,7 @@ fn a_shared_socket_is_reported() {
     script.start("near", None, &[("cpus", "1-2")]);
     script.step(&[1]);
     script.end(mine, None);
-    let note = "Socket 0 was shared with near (window 5, CPU 1-2): its figures include that work.";
+    let note = "Socket 0 was shared with near (window 5, CPU 1-2).";
     assert_eq!(script.window("mine")["notes"], json!([note]));
     assert_eq!(script.window("earlier")["notes"], json!([]));
 }

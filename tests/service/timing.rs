@@ -44,7 +44,7 @@ fn the_sampler_is_pinned_within_its_cpuset() {
     let first = clock::allowed_cpus().unwrap().iter().next().unwrap();
     let folder = Folder::with(&ticking("1s"));
     let confined = || folder.hwtallyd_under(&["taskset", "-c", &first.to_string()]);
-    let stderr = confined().args(["--cpu", &(first + 1).to_string()]).exits(1).stderr;
+    let stderr = confined().args(["--cpu", &(first + 1).to_string()]).exits(2).stderr;
     assert!(stderr.contains(&format!("choose one of {first}")), "{stderr}");
     let daemon = folder.start_as(&mut confined());
     assert_eq!(folder.status().cpu, Some(first));

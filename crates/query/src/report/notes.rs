@@ -188,7 +188,11 @@ pub fn on_neighbours(recording: &Recording, selection: &Selection, totals: &Tota
     };
     let (own_sockets, mut neighbours) = (sockets_of(scope.cpus.clone()), BTreeMap::<u32, Vec<String>>::new());
     let is_neighbour =
-        |it: &Window| referee.is_job(it) && it.labels.get(Window::JOB) != own.labels.get(Window::JOB);
+        |it: &Window| {
+        let job = it.labels.get(Window::JOB);
+        let is_own = it.id == own.id || job.is_some() && job == own.labels.get(Window::JOB);
+        !is_own && (referee.is_job(it) || it.cpus().is_some() && it.job_window().is_none())
+    };
     for other in selection.windows_overlapping(recording)?.into_iter().filter(is_neighbour) {
         let cpus = other.cpus().map_or("any CPU".into(), |cpus| format!("CPU {cpus}"));
         for &socket in own_sockets.intersection(&sockets_of(other.cpus())) {

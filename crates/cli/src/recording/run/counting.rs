@@ -169,8 +169,10 @@ impl Counting {
 pub fn accounts_of(counters: OwnCounters) -> Box<Accounts> {
     let mut accounts = counters.finish();
     accounts.series.iter_mut().for_each(|series| series.encoding.clear());
-    let is_too_long =
-        |it: &Accounts| serde_json::to_vec(it).is_ok_and(|text| text.len() > limits::LINE - 1024);
+    // This runs inside the window, so a few events, which always fit, are not encoded twice.
+    let is_too_long = |it: &Accounts| {
+        it.series.len() > 16 && serde_json::to_vec(it).is_ok_and(|text| text.len() > limits::LINE - 1024)
+    };
     while is_too_long(&accounts) && accounts.series.pop().is_some() {
         accounts.rows.iter_mut().for_each(|row| _ = (row.counts.pop(), row.flags.pop()));
     }
