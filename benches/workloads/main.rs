@@ -74,7 +74,7 @@ fn under_sampling() {
     }
     let [alone, slow, fast] = &seconds;
     for (interval, sampled, must_vanish) in [("1 s", slow, true), ("10 ms", fast, false)] {
-        let (low, high) = Welch::new(alone, sampled).and_then(Welch::ratio_interval).unwrap();
+        let (low, high) = Welch::new(alone, sampled).and_then(|it| it.ratio_interval(0.05)).unwrap();
         let ratio = mean(sampled).unwrap() / mean(alone).unwrap();
         let row = Row {
             measure: &format!("Time of `bench dgemm` on every core under {interval} sampling"),

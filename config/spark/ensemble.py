@@ -42,7 +42,7 @@ EVENT = ["unit", "event_id", "event"]
 NEWER_COLUMNS = {"event_id": "string", "standard_name": "string", "edges": "string", "coverage": "double"}
 SUSPECTS = ["likely", "unconfirmed", "minor", "symptom"]
 RULED_OUT = ["too_small", "follows_time", "unrelated", "constant"]
-UNDECIDED = ["inconclusive", "not_in_slow_runs", "too_few_runs"]
+UNDECIDED = ["inconclusive", "estimated", "not_in_slow_runs", "too_few_runs"]
 
 Record = dict[str, Any]
 
@@ -133,7 +133,10 @@ def sum_counts(rows: DataFrame, runs: DataFrame) -> DataFrame:
     series = rows.where("kind = 'counter' and file_path = one_file")
     usable = F.bool_and(F.col("quality").isin("ok", "estimated"))
     sums = series.groupBy(*RUN, *EVENT).agg(
-        F.sum("value").alias("total"), F.max("units").alias("units"), usable.alias("usable")
+        F.sum("value").alias("total"),
+        F.max("units").alias("units"),
+        usable.alias("usable"),
+        F.bool_or(F.col("quality") == "estimated").alias("estimated"),
     )
     return sums.where("usable").join(runs, RUN)
 
@@ -174,6 +177,7 @@ def fit_lines(counts: DataFrame) -> DataFrame:
         counts,
         runs="count(*)",
         slow_runs="count_if(slow)",
+        estimated="bool_or(slow and estimated) or 2 * count_if(estimated) > count(*)",
         r="try_divide(covar_pop(excess, ratio), stddev_pop(excess) * stddev_pop(ratio))",
         growth="regr_slope(excess, ratio)",
         slope="regr_slope(ratio, excess)",
@@ -229,7 +233,9 @@ class Study:
         return "follows_time" if nature.role == "clock" else None
 
     def unless_unseen(self, event: Row, verdict: str) -> str:
-        return "not_in_slow_runs" if self.any_slow and not event.slow_runs else verdict
+        if self.any_slow and not event.slow_runs:
+            return "not_in_slow_runs"
+        return "estimated" if event.estimated else verdict
 
     def test(self, event: Row, nature: Nature) -> str:
         r, growth = event.r or 0.0, abs(event.growth or 0.0)
@@ -243,7 +249,7 @@ class Study:
         if not confirmed and not event.stands_out:
             return "inconclusive"
         if growth * nature.max_ns < self.median * 1e9:
-            return "too_small"
+            return "estimated" if event.estimated else "too_small"
         if nature.role == "symptom":
             return "symptom"
         return "likely" if confirmed else "unconfirmed"

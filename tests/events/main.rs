@@ -11,6 +11,7 @@ mod perfmon;
 mod profiles;
 mod specs;
 mod spellings;
+mod top_down;
 
 use std::path::Path;
 

@@ -95,7 +95,7 @@ struct Excuse {
 pub struct Excuses {
     excuses: Vec<Excuse>,
     /// How many CPUs a container shows.
-    visible_cpus: Option<u32>,
+    pub visible_cpus: Option<u32>,
     /// For each spell, whether some die had shown no CPU since the start.
     unseen_die: Vec<bool>,
     /// When event sets that rotate over time were changed.

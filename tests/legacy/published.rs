@@ -149,3 +149,18 @@ fn the_readme_quotes_its_report_truly() {
     let (quoted, _) = readme.split_once("```text\n").unwrap().1.split_once("```").unwrap();
     assert_mentions(&report, &quoted.lines().collect::<Vec<_>>());
 }
+
+#[test]
+fn stream_is_memory_bound_and_its_start_is_idle() {
+    let scratch = Scratch::imported(need!(original()));
+    for (samples, kind) in [("19..51", "memory_bound"), ("0..8", "idle_cpus")] {
+        let report = hwtally!("report", &scratch.recording, "--samples", samples, "--json").succeeds().json();
+        assert_eq!(
+            Vec::from_iter(report["findings"].as_array().unwrap().iter().map(|it| &it["kind"])),
+            [kind]
+        );
+        assert!(
+            report["unjudged"].as_array().unwrap().iter().all(|it| it["kind"] != "snoop_filter_conflicts")
+        );
+    }
+}

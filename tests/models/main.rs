@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod demo;
+mod findings;
 mod firmware;
 mod meddling;
 mod metrics;

@@ -74,7 +74,7 @@ pub fn record_while(
 }
 
 pub struct Recorded {
-    recording: Recording,
+    pub recording: Recording,
     _directory: TempDir,
 }
 

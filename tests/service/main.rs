@@ -1,6 +1,7 @@
 //! `hwtallyd` as a service: its socket, its limits, and what it keeps through faults.
 #![allow(clippy::unwrap_used)]
 
+mod close_ups;
 mod crashes;
 mod daemon;
 mod disk;

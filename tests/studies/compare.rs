@@ -186,3 +186,40 @@ fn one_event_is_compared_across_labels_and_cpu_models() {
     assert_eq!((counters.len(), &counters[0]["event"]), (1, &"UNC_M_CAS_COUNT.RD".into()), "{comparison}");
     assert!(counters[0]["a"].is_f64() && counters[0]["b"].is_f64(), "{comparison}");
 }
+
+#[test]
+fn the_gate_takes_any_metric_and_fails_when_more_runs_crash() {
+    let folder = tempdir().unwrap();
+    let a = sweep(&folder.path().join("a"), "4.14", "4k", 1.0, "cpu-migrations");
+    let b = sweep(&folder.path().join("b"), "4.14", "4k", 1.2, "cpu-migrations");
+    let gate = |flag: &str, limit: &str, code| hwtally!("compare", &a, &b, flag, limit).exits(code).stderr;
+    assert!(gate("--fail-below", "GFLOPS=5%", 1).contains("GFLOPS is more than 5% below"));
+    assert!(gate("--fail-above", "package_energy=5%", 1).contains("size=2"));
+    assert!(gate("--fail-above", "no_such_metric=5%", 1).contains("with no_such_metric"));
+    assert_eq!(gate("--fail-above", "package_power=5%", 0), "");
+
+    let steady = runs_of(&folder.path().join("steady"), "app", &[], &[1.0, 1.01, 0.99, 1.0]);
+    let mut node = faulting_node(&folder.path().join("crashing"));
+    [1.0, 1.01, 0.99].into_iter().for_each(|seconds| node.window("app", &[], seconds, [0.0; 2]));
+    node.window("app", &[(Window::FAILED, "139")], 1.0, [0.0; 2]);
+    let crashing = node.close();
+    assert!(
+        hwtally!("compare", &steady, &crashing, "--fail-above", "20")
+            .exits(1)
+            .stderr
+            .contains("1 of B's 4 runs")
+    );
+    hwtally!("compare", &crashing, &crashing, "--fail-above", "20").succeeds();
+}
+
+#[test]
+fn a_label_that_differs_in_every_window_makes_no_groups() {
+    let folder = tempdir().unwrap();
+    let mut node = faulting_node(&folder.path().join("steps"));
+    for step in 0..12 {
+        node.window("app", &[("step", &step.to_string()), ("size", ["1", "2"][step % 2])], 1.0, [0.0; 2]);
+    }
+    let steps = node.close();
+    let found = hwtally!("compare", &steps, &steps, "--json").succeeds().json();
+    assert_eq!(each(&found["windows"], "labels"), [json!({"size": "1"}), json!({"size": "2"})]);
+}

@@ -3,6 +3,7 @@
 
 mod cluster;
 mod compare;
+mod drift;
 mod ensemble;
 mod live;
 mod logs;

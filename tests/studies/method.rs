@@ -152,3 +152,23 @@ fn a_counter_that_falls_in_slow_runs_is_a_suspect_too() {
     assert_eq!((first.counter.event.as_str(), first.separation), (EVICTIONS, Some(-1.0)));
     assert!(first.slope_ns.unwrap() < 0.0);
 }
+
+#[test]
+fn estimated_counts_rule_no_cause_out() {
+    use hwtally_studies::ensemble::{Counter, Reading, Run, Runs};
+    let mut table = Runs::default();
+    let [faults, switches] = ["page-faults", "context-switches"]
+        .map(|it| table.column(&Counter::events(hwtally_model::Unit::Software, it)));
+    for step in 0..200 {
+        let seconds = if step % 20 == 7 { 3.0 } else { 1.0 + f64::from(step % 7) / 100.0 };
+        // An interpolated count is a share of its interval's, and so follows the time.
+        let readings =
+            [(faults, Reading::Estimated(900.0 * seconds)), (switches, Reading::Exact(900.0 * seconds))];
+        table.push(Run { seconds, ..Run::default() }, readings);
+    }
+    let ensemble = Ensemble::of(&table, &Settings::default()).unwrap();
+    assert_eq!(
+        [&ensemble.undecided, &ensemble.ruled_out].map(|it| it[0].verdict),
+        [Verdict::Estimated, Verdict::FollowsTime]
+    );
+}

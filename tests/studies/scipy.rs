@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use hwtally_studies::{
     compare::Ratio,
-    stats::{Line, Ranked, Summary, quantile, spearman_p},
+    stats::{Line, Ranked, Summary, Welch, quantile, spearman_p},
 };
 use hwtally_testkit::{Run, need, tier};
 use serde_json::{Value, json};
@@ -48,12 +48,14 @@ fn the_statistics_agree_with_scipy() {
     });
     let expected = python.args(["-c", REFERENCE, &json!(cases).to_string()]).succeeds().json();
     for ((a, b, y), expected) in cases.iter().zip(expected.as_array().unwrap()) {
-        let (summary, line, ratio) = (Summary::of(a).unwrap(), Line::through(a, y), Ratio::of(a, b));
+        let (summary, line, ratio) =
+            (Summary::of(a).unwrap(), Line::through(a, y), Welch::new(a, b).unwrap());
+        let (low, high) = ratio.ratio_interval(0.05).unwrap();
         let ours = json!({
             "median": summary.median, "p90": quantile(a, 0.9), "deviation": summary.deviation,
             "r": line.r(), "slope": line.slope(), "slope_error": line.slope_error(),
             "spearman": spearman_p(a, y), "rank_sum": Ranked::new(a.clone()).p_above(b),
-            "ratio": ratio.ratio, "p": ratio.p, "low": ratio.low, "high": ratio.high,
+            "ratio": Ratio::of(a, b, 0.05).ratio, "p": ratio.p(), "low": low, "high": high,
         });
         for (name, theirs) in expected.as_object().unwrap() {
             let [ours, theirs] = [&ours[name], theirs].map(|value: &Value| value.as_f64().unwrap());
@@ -74,10 +76,9 @@ fn intervals_of_like_samples_cover_one_about_95_times_in_100() {
         [(5, 5, 0.02, 0.02), (10, 10, 0.2, 0.2), (8, 40, 0.03, 0.01), (50, 50, 0.4, 0.4)]
     {
         let covers = |_: &u32| {
-            let ratio = Ratio::of(&sample(rng, in_a, 2.0, spread_a), &sample(rng, in_b, 2.0, spread_b));
-            let covers = (ratio.low.unwrap()..ratio.high.unwrap()).contains(&1.0);
-            assert_eq!(covers, !ratio.significant);
-            covers
+            let ratio = Welch::new(&sample(rng, in_a, 2.0, spread_a), &sample(rng, in_b, 2.0, spread_b));
+            let (low, high) = ratio.unwrap().ratio_interval(0.05).unwrap();
+            (low..high).contains(&1.0)
         };
         let covering = (0..2000).filter(covers).count();
         assert!((1870..=1935).contains(&covering), "{covering} of 2000, with {in_a} and {in_b} runs");

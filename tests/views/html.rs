@@ -16,14 +16,14 @@ use crate::{
     node::{CALM, HOSTILE, Load, Node, header, hostile_header},
 };
 
-fn page_of(recording: &Path, arguments: &[&str]) -> PathBuf {
+pub fn page_of(recording: &Path, arguments: &[&str]) -> PathBuf {
     let page = recording.with_extension("html");
     hwtally!("report", recording, "--html", &page).args(arguments).succeeds();
     page
 }
 
 #[track_caller]
-fn assert_says(text: &Value, words: &str) {
+pub fn assert_says(text: &Value, words: &str) {
     assert!(text.as_str().unwrap().contains(words), "{text} lacks {words:?}");
 }
 
@@ -69,7 +69,7 @@ fn windows_are_shaded_doubts_are_hatched_and_the_view_zooms() {
     assert_eq!(seen["tiles"], json!(["DRAM read"]));
     assert_eq!([&seen["shaded"], &seen["hatched"]], [&json!([false, true]); 2]);
     assert_eq!((&seen["sound"], &seen["filled"]), (&json!(0), &json!(1)));
-    assert_says(&seen["busy"], "socket 0: 64 GB/s\nsocket 1: 64 GB/s\nclosed window solve, 20 s");
+    assert_says(&seen["busy"], "socket 0: 64 GB/s\nsocket 1: 64 GB/s\nclosed window solve #1, 20 s");
     assert_says(
         &seen["doubt"],
         "socket 1: no value — UNC_M_CAS_COUNT.RD: another program took over the counter",

@@ -1,6 +1,7 @@
 //! The HTML report in Chromium, `top` in tmux, and `serve` under Prometheus.
 #![allow(clippy::unwrap_used, clippy::disallowed_macros)]
 
+mod access;
 mod browser;
 mod html;
 mod node;

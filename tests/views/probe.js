@@ -17,11 +17,11 @@ function chart(title) {
   return caption.parentElement.querySelector("canvas");
 }
 
-function point(type, canvas, across, down = 0.5) {
+function point(type, canvas, across, down = 0.5, pointerType = "mouse") {
   const box = canvas.getBoundingClientRect();
   const clientX = box.left + MARGIN.left + across * (box.width - MARGIN.left - MARGIN.right);
   const clientY = box.top + MARGIN.top + down * (box.height - MARGIN.top - MARGIN.bottom);
-  canvas.dispatchEvent(new PointerEvent(type, { clientX, clientY, bubbles: true }));
+  canvas.dispatchEvent(new PointerEvent(type, { clientX, clientY, pointerType, bubbles: true }));
 }
 
 function hover(title, across, down) {
@@ -29,11 +29,20 @@ function hover(title, across, down) {
   return document.getElementById("tooltip").textContent;
 }
 
+function press(title, ...keys) {
+  for (const key of keys) chart(title).dispatchEvent(new KeyboardEvent("keydown", { key }));
+  return document.getElementById("tooltip").textContent;
+}
+
+function tile(label) {
+  return [...document.querySelectorAll(".tile")].find((it) => it.firstChild.textContent === label).children[1].textContent;
+}
+
 /** Presses at one place and lets go at another. Gives the span that is then shown. */
-async function sweep(title, from, to) {
+async function sweep(title, from, to, down) {
   const moved = new Promise((resolve) => addEventListener("hashchange", resolve));
-  point("pointerdown", chart(title), from);
-  point("pointerup", chart(title), to);
+  point("pointerdown", chart(title), from, down);
+  point("pointerup", chart(title), to, down);
   await moved;
   return document.getElementById("span").textContent;
 }

@@ -3,6 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Result, bail, ensure};
@@ -15,6 +16,7 @@ use hwtally_sampler::{BackendChoice, Rotation, Settings};
 use crate::{
     config::Config,
     config_values::Period,
+    flight::FlightPlan,
     plan::{Plan, UnusableCpu},
 };
 
@@ -39,6 +41,12 @@ pub struct SamplingArgs {
     /// The time between samples [default: 1s]
     #[arg(long, value_name = "DURATION")]
     interval: Option<Period>,
+    /// Also keep readings this far apart in memory, and write them when a window runs slow or a finding begins
+    #[arg(long, value_name = "DURATION", conflicts_with = "rotate")]
+    close_ups: Option<Period>,
+    /// How far a close-up reaches back [default: 10s]
+    #[arg(long, value_name = "DURATION")]
+    close_up_length: Option<Period>,
     /// Pin the sampler to this CPU [default: the last one allowed]
     #[arg(long, value_name = "N")]
     cpu: Option<u32>,
@@ -127,6 +135,8 @@ impl SamplingArgs {
         }
         config.event_files = flags.event_files.or(config.event_files);
         config.interval = flags.interval.or(config.interval);
+        config.close_ups = flags.close_ups.or(config.close_ups);
+        config.close_up_length = flags.close_up_length.or(config.close_up_length);
         config.cpu = flags.cpu.or(config.cpu);
         config.exclude_cpus = flags.exclude_cpus.or(config.exclude_cpus);
         config.backend = flags.backend.or(config.backend);
@@ -159,6 +169,11 @@ impl Config {
         })
     }
 
+    pub(crate) fn flight(&self) -> Option<FlightPlan> {
+        let length = self.close_up_length.map_or(Duration::from_secs(10), |period| period.0);
+        self.close_ups.map(|period| FlightPlan { interval: period.0, length })
+    }
+
     pub fn plan(&self, machine: Arc<dyn Machine>) -> Result<Plan> {
         let settings = Settings {
             request: self.request()?,
@@ -171,6 +186,11 @@ impl Config {
         };
         let usual = Plan::on(machine);
         let interval = self.interval.map_or(usual.interval, |period| period.0);
-        Ok(Plan { settings, interval, cpu: self.cpu, output: self.output.clone(), ..usual })
+        let flight = self.flight();
+        ensure!(
+            flight.is_none() || !self.rotate,
+            "close-ups need events that count all the time; leave out `rotate`"
+        );
+        Ok(Plan { settings, interval, flight, cpu: self.cpu, output: self.output.clone(), ..usual })
     }
 }

@@ -33,6 +33,10 @@ pub struct Config {
     pub event_files: Option<PathBuf>,
     #[serde(deserialize_with = "some_parsed")]
     pub interval: Option<Period>,
+    #[serde(deserialize_with = "some_parsed")]
+    pub close_ups: Option<Period>,
+    #[serde(deserialize_with = "some_parsed")]
+    pub close_up_length: Option<Period>,
     pub cpu: Option<u32>,
     pub exclude_cpus: Option<CpuList>,
     #[serde(deserialize_with = "some_parsed")]

@@ -17,6 +17,7 @@ mod config;
 mod config_values;
 mod delay;
 mod destination;
+mod flight;
 mod health;
 mod lateness;
 mod lock;
@@ -39,6 +40,7 @@ mod threads;
 mod writing;
 
 pub use args::SamplingArgs;
+pub use flight::FlightPlan;
 pub use plan::{Plan, UnusableCpu};
 pub use private::{PrivateDaemon, Recorded};
 pub use service::{command, main};

@@ -13,6 +13,7 @@ use hwtally_sampler::Sampler;
 use crate::{
     clock::Clock,
     destination::{Destination, Handover},
+    flight::Ring,
     health::Health,
     plan::Plan,
     policy::Policy,
@@ -91,6 +92,10 @@ impl Pipeline {
 }
 
 impl UnstartedSampling {
+    pub fn ring(&self) -> Option<Arc<Mutex<Ring>>> {
+        self.recorder.ring.clone()
+    }
+
     /// Takes the first sample on the calling thread, and wakes the writer.
     pub fn start(self) -> Pacer {
         let pacer = Pacer::start(self.recorder, self.health, self.queue.clone());

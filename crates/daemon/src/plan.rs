@@ -12,7 +12,7 @@ use hwtally_model::CpuList;
 use hwtally_sampler::Settings;
 use nix::unistd::{AccessFlags, eaccess, geteuid};
 
-use crate::paths::Trust;
+use crate::{flight::FlightPlan, paths::Trust};
 
 const SYSTEM_STATE: &str = "run/hwtally";
 
@@ -36,6 +36,7 @@ pub struct Plan {
     pub samples: Option<u64>,
     /// Whether sampling starts afresh to take in a socket that comes online.
     pub grows: bool,
+    pub flight: Option<FlightPlan>,
 }
 
 impl Plan {
@@ -50,6 +51,7 @@ impl Plan {
             output: None,
             samples: None,
             grows: true,
+            flight: None,
         }
     }
 

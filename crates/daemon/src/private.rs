@@ -42,6 +42,7 @@ impl PrivateDaemon {
         let scratch = scratch.context("cannot make a temporary directory; set TMPDIR")?;
         let trust = Trust::for_a_command();
         let lasting = plan.output.is_some();
+        anyhow::ensure!(lasting || plan.flight.is_none(), "close-ups go with a recording; give --output DIR");
         let options = Options { compact: lasting, ..Options::default() };
         let storage = Storage { options, sync_period: lasting.then_some(Storage::SYNC_PERIOD) };
         let output = plan.output.take().unwrap_or_else(|| scratch.path().join("recording"));

@@ -1,4 +1,4 @@
-//! Starts and stops the three threads.
+//! Starts and stops the threads.
 
 use std::{
     os::fd::{AsFd, BorrowedFd},
@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use hwtally_model::{CpuList, WindowId};
+use hwtally_studies::findings::Rules;
 use nix::{
     sys::eventfd::{EfdFlags, EventFd},
     unistd::Gid,
@@ -18,6 +19,7 @@ use tokio::sync::watch;
 use crate::{
     clock::Clock,
     destination::Destination,
+    flight,
     health::Health,
     paths::Trust,
     pipeline::Pipeline,
@@ -64,6 +66,7 @@ pub struct Daemon {
     server: Option<(watch::Sender<()>, JoinHandle<Result<()>>)>,
     sampler_thread: Option<JoinHandle<Result<()>>>,
     writer_thread: Option<JoinHandle<Result<()>>>,
+    flight: Option<(mpsc::Sender<()>, JoinHandle<Result<()>>)>,
 }
 
 impl Daemon {
@@ -77,6 +80,8 @@ impl Daemon {
         plan.choose_cpu()?;
         let (cpus, Locks { socket, destination }) = (plan.host_cpus()?, locks);
         let group = destination.storage.options.group.map(Gid::from_raw);
+        let (rules, options) =
+            (plan.flight.map(|_| Rules::load()).transpose()?, destination.storage.options.clone());
         let ended = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?);
         let pipeline = Pipeline::build(plan, destination, policy, Clock::Host, &socket.ended_jobs())?;
         let Pipeline { health, queue, policy, dispatcher, sampler, commands, sampling, writer, .. } =
@@ -94,8 +99,10 @@ impl Daemon {
             server: None,
             sampler_thread: None,
             writer_thread: None,
+            flight: None,
         };
 
+        let ring = sampling.ring();
         let (started, first_sample) = mpsc::channel();
         let writer_thread = daemon.spawn("writer", &cpus, move || writer.run(&queue, started))?;
         daemon.queue.writer.get_or_init(|| writer_thread.thread().clone());
@@ -107,6 +114,12 @@ impl Daemon {
             bail!("cannot record: {error}");
         }
         daemon.socket.forget_ended_jobs();
+
+        if let Some((ring, rules)) = ring.zip(rules) {
+            let ((keep_watching, stop), path) = (mpsc::channel(), daemon.recording.clone());
+            let watch = move || flight::watch(&path, &ring, rules, &options, &stop);
+            daemon.flight = Some((keep_watching, daemon.spawn("flight", &cpus, watch)?));
+        }
 
         let entrance = Entrance { claim: daemon.socket.clone(), operators: group };
         let server = Server::new(entrance, dispatcher, reloads)?;
@@ -136,7 +149,8 @@ impl Daemon {
         // The sampler says this too, if it lives to.
         self.queue.push(Entry::Close);
         self.queue.wake_writer();
-        sampled.and(join(self.writer_thread.take())).and(served)
+        let written = join(self.writer_thread.take());
+        sampled.and(written).and(served).and(join(self.flight.take().map(|(_, thread)| thread)))
     }
 
     fn spawn(

@@ -114,7 +114,10 @@ impl<'a> Catalog<'a> {
 
     /// The formula of a built-in metric whose events this CPU has, and can count at once.
     pub(crate) fn formula_for(&self, metric: &Builtin) -> Result<String, String> {
-        let is_known = |name: &String| self.names.find(name).is_some_and(|event| event.is_ok());
+        let is_known = |name: &String| match Builtin::named(name) {
+            Some(part) => self.formula_for(part).is_ok(),
+            None => self.names.find(name).is_some_and(|event| event.is_ok()),
+        };
         let has_all =
             |text: &String| crate::Formula::parse(text).is_ok_and(|it| it.events().iter().all(is_known));
         let found = metric.texts_that_fit_first(self.names.processor.arm_core).find(has_all);

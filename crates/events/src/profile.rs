@@ -10,10 +10,13 @@ use toml::Spanned;
 use crate::{
     Error, Formula,
     error::{did_you_mean, excerpt, shortened},
+    formula::substitute,
     metrics::Builtin,
     read_text,
 };
 
+/// How deep a profile's metrics may be made of each other.
+const MAX_DEPTH: usize = 16;
 const MAX_BYTES: u64 = 1 << 20;
 /// How much of a line a message quotes on each side of a fault.
 const QUOTED_BYTES: usize = 100;
@@ -24,8 +27,18 @@ macro_rules! builtin {
     };
 }
 
-const BUILTIN: [(&str, &str); 8] =
-    builtin!["default", "basic", "snoop-filter", "memory", "flops", "stalls", "energy", "ppc"];
+const BUILTIN: [(&str, &str); 10] = builtin![
+    "default",
+    "basic",
+    "snoop-filter",
+    "memory",
+    "flops",
+    "stalls",
+    "topdown",
+    "topdown-2",
+    "energy",
+    "ppc"
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -71,6 +84,13 @@ impl Profile {
         BUILTIN.map(|(name, _)| name).into()
     }
 
+    /// Whether `name` is `other`, or a built-in profile that includes it.
+    pub fn includes(name: &str, other: &str) -> bool {
+        let included =
+            || Profile::builtin(name).and_then(Result::ok).map(|it| it.included).unwrap_or_default();
+        name == other || included().iter().any(|it| Profile::includes(&it.name, other))
+    }
+
     /// A built-in profile, or else the file at that path.
     pub fn load(name_or_path: &str) -> Result<Profile, Error> {
         if let Some(builtin) = Profile::builtin(name_or_path) {
@@ -101,7 +121,7 @@ impl Profile {
             }
         }
         for (name, metric) in &profile.contents.metrics {
-            if Builtin::named(name.get_ref()).is_some_and(|metric| !metric.is_of_arm_alone()) {
+            if Builtin::named(name.get_ref()).is_some_and(|metric| !metric.may_be_redefined()) {
                 return Err(profile.error_at(name.span(), "a built-in metric has this name; choose another"));
             }
             if let Some(range) = metric.range.as_ref().filter(|range| !range.get_ref().is_sorted()) {
@@ -117,6 +137,38 @@ impl Profile {
             }
         }
         Ok(profile)
+    }
+
+    /// The default profile, with level 1 of top-down where that takes no programmable counter. A daemon leaves
+    /// the one counter of slots to the node's jobs, but a single run has no one to leave it to.
+    pub fn default_for_one_run() -> Result<Profile, Error> {
+        let mut profile = Profile::load("default")?;
+        let level_1 = ["RETIRING", "BAD_SPECULATION", "FRONTEND_BOUND", "BACKEND_BOUND"];
+        let events = level_1.map(|part| format!("PERF_METRICS.{part}")).join(", ");
+        profile.contents.optional.push(Spanned::new(0..0, events));
+        Ok(profile)
+    }
+
+    /// The formula of `metric`, with those of the profile's other metrics in the place of their names.
+    pub(crate) fn spelt_out(
+        &self,
+        metric: &OwnMetric,
+        is_event: impl Fn(&str) -> bool,
+    ) -> Result<String, Error> {
+        let fault = |cause: &str| self.error_at(metric.formula.span(), cause);
+        let part = |name: &str| {
+            let (_, part) =
+                self.contents.metrics.iter().find(|(own, _)| own.get_ref().eq_ignore_ascii_case(name))?;
+            (!is_event(name)).then(|| format!("({})", part.formula.get_ref()))
+        };
+        let mut text = metric.formula.get_ref().clone();
+        for _ in 0..MAX_DEPTH {
+            let longer = substitute(&text, part).map_err(|error| fault(&error.to_string()))?;
+            if std::mem::replace(&mut text, longer) == text {
+                return Ok(text);
+            }
+        }
+        Err(fault(&format!("this metric is made of itself, or of others more than {MAX_DEPTH} deep")))
     }
 
     pub fn name(&self) -> &str {

@@ -11,7 +11,7 @@ use crate::{
     identity::tell_copies_apart,
     lacking::Lacking,
     list::{members, split_list},
-    metrics::{BUILTIN, Builtin, NodeFacts},
+    metrics::{BUILTIN, Builtin, threads_per_core},
     spec,
 };
 
@@ -47,7 +47,7 @@ pub fn select_for(
 ) -> Result<Selection, Error> {
     let mut builder = Builder {
         catalog: Catalog::new(cpu, kernel_events, request.event_files.as_deref())?,
-        threads_per_core: NodeFacts::new(topology, 0.0).threads_per_core,
+        threads_per_core: threads_per_core(topology),
         selection: Selection::default(),
         lacking: Lacking::default(),
     };
@@ -121,10 +121,6 @@ impl Builder<'_> {
         }
     }
 
-    fn resolve_all<'s>(&self, specs: impl IntoIterator<Item = &'s str>) -> Result<Vec<Event>, Error> {
-        specs.into_iter().map(|spec| self.catalog.event(spec)).collect()
-    }
-
     /// The event that an item of a list names, or the events of a group.
     fn resolve_item(&self, item: &str) -> Result<Vec<Event>, Error> {
         members(item)?.take(MAX_EVENTS + 1).map(|spec| self.catalog.event(&spec)).collect()
@@ -144,15 +140,30 @@ impl Builder<'_> {
         Ok(positions)
     }
 
+    /// The events of a built-in metric, and of the metrics that it is made of.
+    fn events_of(&self, metric: &Builtin) -> Result<Vec<Event>, Error> {
+        let formula =
+            Formula::parse(&self.catalog.formula_for(metric).map_err(Error::Absent)?).map_err(wrong)?;
+        let of_name = |name: &String| match Builtin::named(name) {
+            Some(part) => self.events_of(part),
+            None => Ok(vec![self.catalog.event(name)?]),
+        };
+        Ok(formula.events().iter().map(of_name).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// Intel's own top-down has more levels, which build on its first. Arm's files lack the errata.
+    fn wins_over_published(&self, metric: &Builtin) -> bool {
+        (self.catalog.names.processor.is_arm || !metric.may_be_redefined())
+            && self.catalog.formula_for(metric).is_ok()
+    }
+
     /// Adds a built-in metric's events, or a metric or group of metrics from Intel's files.
     fn add_named_metric(&mut self, name: &str) -> Result<(), Error> {
         let files = &self.catalog.names.files;
         let is_published = files.metrics.iter().any(|it| it.metric_name.eq_ignore_ascii_case(name));
-        let builtin = Builtin::named(name).filter(|it| !is_published || self.catalog.formula_for(it).is_ok());
+        let builtin = Builtin::named(name).filter(|it| !is_published || self.wins_over_published(it));
         if let Some(metric) = builtin {
-            let formula =
-                Formula::parse(&self.catalog.formula_for(metric).map_err(Error::Absent)?).map_err(wrong)?;
-            let events = self.resolve_all(formula.events().iter().map(String::as_str))?;
+            let events = self.events_of(metric)?;
             self.add_together(events, Need::Required)?;
             // Only the node can say which files it has, so those of every formula are tried.
             let others = metric.texts_that_fit_first(None).chain(metric.of_parts.map(str::to_owned));
@@ -183,8 +194,8 @@ impl Builder<'_> {
         let definitions: Vec<_> =
             chosen.iter().map(|it| (it.metric_name.clone(), it.definition(&files.latencies))).collect();
         for (name, definition) in definitions {
-            // In a group too, a built-in metric wins over a published one of its name.
-            if Builtin::named(&name).is_some_and(|it| self.catalog.formula_for(it).is_ok()) {
+            // The same holds in a group.
+            if Builtin::named(&name).is_some_and(|it| self.wins_over_published(it)) {
                 self.add_named_metric(&name)?;
                 continue;
             }
@@ -212,12 +223,19 @@ impl Builder<'_> {
             let mut chosen = self.selection.events.iter().map(|wanted| &wanted.event);
             chosen.find(|event| event.name.eq_ignore_ascii_case(name)).cloned()
         };
-        let events =
-            formula.events().iter().map(|name| labelled(name).map_or_else(|| self.catalog.event(name), Ok));
-        let positions = self.add_together(events.collect::<Result<_, _>>()?, need)?;
+        let (mut names, mut events, mut of_parts) = (Vec::new(), Vec::new(), Vec::new());
+        for name in formula.events() {
+            match (labelled(name).map_or_else(|| self.catalog.event(name), Ok), Builtin::named(name)) {
+                (Err(_), Some(part)) => of_parts.extend(self.events_of(part)?),
+                (event, _) => {
+                    names.push(name);
+                    events.push(event?);
+                }
+            }
+        }
+        let positions = self.add_together([events, of_parts].concat(), need)?;
         let recorded = positions.iter().map(|&at| formula::quote(&self.selection.events[at].event.name));
-        let spellings: HashMap<_, _> =
-            formula.events().iter().map(|it| it.to_ascii_lowercase()).zip(recorded).collect();
+        let spellings: HashMap<_, _> = names.iter().map(|it| it.to_ascii_lowercase()).zip(recorded).collect();
         let formula =
             formula::substitute(&metric.formula, |name| spellings.get(&name.to_ascii_lowercase()).cloned());
         let formula = formula.map_err(wrong)?;
@@ -261,7 +279,11 @@ impl Builder<'_> {
             }
         }
         for (name, entry) in &contents.metrics {
-            let (name, formula) = (name.get_ref().clone(), entry.formula.get_ref().clone());
+            let is_event = |name: &str| {
+                self.selection.events.iter().any(|it| it.event.name.eq_ignore_ascii_case(name))
+                    || spec::try_parse(&self.catalog.names, name).is_some()
+            };
+            let (name, formula) = (name.get_ref().clone(), profile.spelt_out(entry, is_event)?);
             let metric = MetricDefinition {
                 name: name.clone(),
                 formula,

@@ -27,6 +27,15 @@ pub struct MetricDefinition {
     pub bounds: Bounds,
 }
 
+/// The most that a node was seen to do, as `hwtally bench peaks` measures it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Peaks {
+    /// Double-precision operations a second, with every core at work.
+    pub flops_per_core: f64,
+    /// Bytes a second from memory.
+    pub bytes_per_socket: f64,
+}
+
 /// Everything needed to make sense of samples.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {
@@ -44,6 +53,8 @@ pub struct Header {
     pub topology: Topology,
     #[serde(default)]
     pub inventory: Inventory,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peaks: Option<Peaks>,
     pub tsc_hz: f64,
     pub interval_ns: u64,
     pub profile: String,

@@ -25,7 +25,7 @@ pub mod wrap;
 
 pub use accounts::{Account, Accounts, ThreadTimes};
 pub use flag::Flag;
-pub use header::{CpuIdentity, Header, MetricDefinition};
+pub use header::{CpuIdentity, Header, MetricDefinition, Peaks};
 pub use ids::{RunId, Sequence, WindowId};
 pub use inventory::{Inventory, Part, Presence};
 pub use name::Name;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hwtally_model::{Header, PlaceKind, Series, Unit};
+use hwtally_model::{Header, Peaks, PlaceKind, Series, Unit};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -137,6 +137,15 @@ impl Digest {
         if (other.header.tsc_hz / header.tsc_hz - 1.0).abs() > 0.001 {
             header.tsc_hz = 0.0;
         }
+        // They know one peak, too.
+        let is_alike = |own: &Peaks| {
+            let is_near = |a: f64, b: f64| (a / b - 1.0).abs() < 0.02;
+            other.header.peaks.is_some_and(|it| {
+                is_near(it.flops_per_core, own.flops_per_core)
+                    && is_near(it.bytes_per_socket, own.bytes_per_socket)
+            })
+        };
+        header.peaks = header.peaks.filter(is_alike);
         header.simulated = header.simulated.take().or_else(|| other.header.simulated.clone());
     }
 

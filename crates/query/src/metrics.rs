@@ -39,6 +39,11 @@ pub struct MetricRow {
     pub grows_with_time: bool,
 }
 
+impl MetricRow {
+    /// What tables of events have for a metric's unit.
+    pub const UNIT: &str = "metric";
+}
+
 /// What has a number for the series at some positions of its header.
 pub trait Numbers {
     fn measure_series(&self, members: &[usize]) -> Measured;
@@ -75,6 +80,16 @@ impl Metrics {
             }
         }
         metrics
+    }
+
+    /// Keeps the metrics whose name passes.
+    pub fn named(mut self, keep: impl Fn(&str) -> bool) -> Metrics {
+        self.planned.retain(|planned| keep(&planned.metric.name));
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.planned.is_empty()
     }
 
     /// Asks `keep` about each row, in the order of [`Metrics::evaluate`].

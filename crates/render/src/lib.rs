@@ -1,6 +1,7 @@
 //! Tables, HTML and exports.
 
 pub mod export;
+pub mod findings;
 mod grid;
 pub mod html;
 pub mod json;

@@ -216,10 +216,15 @@ impl Accumulator {
         self.totals[series] = base.wrapping_add((counted as f64 * factor).round() as u64);
     }
 
-    /// Ends the interval, and says whether any counter was reset or reloaded in it.
-    pub fn finish(&mut self, sample: &mut Sample) -> bool {
+    /// The totals, and the verdict on the interval up to now.
+    pub(crate) fn so_far(&self, sample: &mut Sample) {
         sample.values.clone_from(&self.totals);
         sample.flags.clone_from(&self.verdicts);
+    }
+
+    /// Ends the interval, and says whether any counter was reset or reloaded in it.
+    pub fn finish(&mut self, sample: &mut Sample) -> bool {
+        self.so_far(sample);
         self.verdicts.fill(Flag::OK);
         self.jumped.drain(..).count() > 0
     }

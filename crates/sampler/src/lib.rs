@@ -22,6 +22,7 @@ mod open;
 mod outcome;
 mod own;
 mod ownership;
+pub mod peaks;
 pub mod perf;
 mod reader;
 mod rotation;

@@ -85,6 +85,7 @@ fn describe(assignment: &Assignment, settings: &Settings) -> Header {
         simulated: machine.origin().simulated(),
         cpu,
         environment: environment::describe(machine),
+        peaks: crate::peaks::kept(machine),
         profile: assignment.selection.profile.clone(),
         metrics: assignment.selection.metrics.clone(),
         choices: explanation::choices(assignment),

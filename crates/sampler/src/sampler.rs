@@ -176,6 +176,16 @@ impl Sampler {
         self.reader.read(&mut self.sources, &mut self.totals, Pass::Tick);
     }
 
+    /// A `refresh` that also fills `reading` with the interval so far. It gives false if that is under a header
+    /// which only the next sample will bring.
+    pub fn peek(&mut self, reading: &mut Sample) -> bool {
+        self.follow_changes(Pass::Tick);
+        reading.wall = clock::wall();
+        self.reader.read_for(reading, &mut self.sources, &mut self.totals, Pass::Tick);
+        self.totals.so_far(reading);
+        !self.has_new_header
+    }
+
     /// The longest time that may pass without a sample or a `refresh`.
     pub fn longest_wait(&self) -> Option<Duration> {
         self.totals.longest_wait().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())

@@ -97,8 +97,8 @@ impl Chip {
     pub(crate) fn slots(self) -> u32 {
         match self {
             Chip::SkylakeSp | Chip::CascadeLake | Chip::NeoverseN1 | Chip::A64fx => 4,
-            Chip::NeoverseN2 => 5,
-            Chip::NeoverseV1 | Chip::NeoverseV2 | Chip::Grace => 8,
+            Chip::NeoverseN2 | Chip::IceLakeSp => 5,
+            Chip::NeoverseV1 | Chip::NeoverseV2 | Chip::Grace | Chip::Zen5 => 8,
             Chip::NeoverseV3 => 10,
             _ => 6,
         }

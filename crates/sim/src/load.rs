@@ -15,6 +15,13 @@ pub struct Load {
     pub flops_per_cycle: f64,
     /// The fraction of cycles stalled on an L2 miss.
     pub stalled: f64,
+    /// The fractions of the slots that retire nothing which go to wrong paths, and to the front end.
+    pub wrong_paths: f64,
+    pub starved: f64,
+    /// The fraction of the flops that are scalar, beyond the few that all code has.
+    pub scalar: f64,
+    /// Lines that come from other sockets, for each that is read from memory.
+    pub remote: f64,
     /// L2 misses a second that hit in L3.
     pub l3_hits: f64,
     /// Bytes a second.
@@ -42,6 +49,10 @@ impl Load {
             instructions_per_cycle: 0.9,
             flops_per_cycle: 0.0,
             stalled: 0.2,
+            wrong_paths: 0.04,
+            starved: 0.08,
+            scalar: 0.0,
+            remote: 0.04,
             l3_hits: 2.0e5,
             dram_read: 2.0e7,
             dram_write: 1.2e7,
@@ -136,7 +147,8 @@ impl Load {
         let cycles = busy * self.core_hz;
         let own_cycles = cycles / f64::from(spec.threads());
         let instructions = own_cycles * self.instructions_per_cycle;
-        let flops = own_cycles * self.flops_per_cycle;
+        let all_flops = own_cycles * self.flops_per_cycle;
+        let flops = all_flops * (1.0 - self.scalar);
         let slots = own_cycles * f64::from(spec.chip.slots());
         let spare_slots = (slots - instructions).max(0.0);
         let (hits, reads) = (self.l3_hits * share, self.dram_read / 64.0 * share);
@@ -153,9 +165,10 @@ impl Load {
             CrystalCycles => busy * 25e6,
             Slots => slots,
             RetiringSlots => slots - spare_slots,
-            BadSpeculationSlots => spare_slots * 0.04,
-            FrontendSlots => spare_slots * 0.08,
-            BackendSlots => spare_slots * 0.88,
+            BadSpeculationSlots => spare_slots * self.wrong_paths,
+            FrontendSlots => spare_slots * self.starved,
+            StarvedCycles => spare_slots * self.starved / 2.0 / f64::from(spec.chip.slots()),
+            BackendSlots => spare_slots * (1.0 - self.wrong_paths - self.starved),
             Branches => instructions * 0.04,
             BranchMisses => instructions * 2e-4,
             L1Fills => (hits + reads) * 3.0,
@@ -169,7 +182,7 @@ impl Load {
             L2MissStalls => cycles * self.stalled,
             L3MissStalls => cycles * self.stalled * reads / (hits + reads).max(1.0),
             // A little of every width, so that a wrong weight shows.
-            ScalarDouble => flops * 0.003,
+            ScalarDouble => flops * 0.003 + all_flops * self.scalar,
             ScalarSingle => flops * 0.001,
             Double128 => flops * 0.004 / 2.0,
             Single128 => flops * 0.002 / 4.0,
@@ -177,7 +190,7 @@ impl Load {
             Single256 => flops * 0.005 / 8.0,
             Double512 => flops * 0.968 / 8.0,
             Single512 => flops * 0.007 / 16.0,
-            Flops => flops,
+            Flops => all_flops,
             SliceCycles | UncoreCycles => 2.4e9 - f64::from(socket) * 1e7,
             MissOccupancy => reads * 210.0,
             SliceWrites | DramWrites | WriteBacks => writes,
@@ -194,7 +207,7 @@ impl Load {
             PageCloses => (reads + writes) * 0.3,
             LinkCycles => 1.3e9,
             FlitsSent => reads * 0.05 * 9.0,
-            FlitsReceived => reads * 0.04 * 9.0,
+            FlitsReceived => reads * self.remote * 9.0,
             StackCycles => 5.0e8,
             Inbound => io,
             Outbound => io * 0.6,

@@ -75,6 +75,8 @@ quantities! {
         /// Unhalted time at 25 MHz.
         CrystalCycles,
         Slots, RetiringSlots, BadSpeculationSlots, FrontendSlots, BackendSlots,
+        /// Cycles in which the front end filled no slot.
+        StarvedCycles,
         Branches, BranchMisses, L1Fills, L2Fills, L3Hits, L3Misses, EvictionSnoops, WriteBacks,
         Stalls, MemoryStalls, L1MissStalls, L2MissStalls, L3MissStalls,
         ScalarDouble, ScalarSingle, Double128, Single128, Double256, Single256, Double512, Single512,

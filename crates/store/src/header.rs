@@ -104,7 +104,7 @@ impl PackedHeader {
             event_of,
         );
         Ok(PackedHeader {
-            node: without_series(header),
+            node: header.with_series(Vec::new()),
             events,
             places: SeriesTable::of(series, |series| &series.place, |series| series.place.clone()),
             encodings: SeriesTable::of(series, |series| &series.encoding, |series| series.encoding.clone()),
@@ -126,25 +126,6 @@ impl PackedHeader {
     fn to_json(&self) -> Result<Vec<u8>> {
         let json = serde_json::to_vec(self).ok().filter(|json| json.len() <= LARGEST_PAYLOAD);
         json.ok_or(Error::Refused("a header of more than 32 MiB; record fewer series"))
-    }
-}
-
-fn without_series(header: &Header) -> Header {
-    Header {
-        series: Vec::new(),
-        host: header.host.clone(),
-        boot_id: header.boot_id.clone(),
-        simulated: header.simulated.clone(),
-        cpu: header.cpu.clone(),
-        environment: header.environment.clone(),
-        topology: header.topology.clone(),
-        inventory: header.inventory.clone(),
-        profile: header.profile.clone(),
-        timed_units: header.timed_units.clone(),
-        metrics: header.metrics.clone(),
-        choices: header.choices.clone(),
-        notes: header.notes.clone(),
-        ..*header
     }
 }
 

@@ -67,6 +67,7 @@ pub fn link(name: Option<&FileName>) -> SegmentLink {
 pub fn header(json: &[u8]) -> Option<Header> {
     let old = serde_json::from_slice::<OldHeader>(json).ok().filter(|it| it.series.len() <= MOST_SERIES)?;
     let mut header = Header {
+        peaks: None,
         inventory: inventory(&old),
         timed_units: TIMED_UNITS.into(),
         series: old.series.into_iter().map(OldSeries::upgraded).collect(),

@@ -4,5 +4,6 @@
 
 pub mod compare;
 pub mod ensemble;
+pub mod findings;
 pub mod job;
 pub mod stats;

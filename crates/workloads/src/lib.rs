@@ -11,6 +11,7 @@ mod error;
 pub mod known;
 mod marker;
 mod pages;
+pub mod peaks;
 pub mod pipe;
 pub mod slices;
 pub mod sum;

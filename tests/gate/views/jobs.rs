@@ -116,6 +116,12 @@ fn check_row(job: &Job, jobs: &[Job], are_all_known: bool, subject: Subject, row
     }
     let has_counts = |site: &Site| truth.value(event, &[*site], subject.span) > 0.0;
     if row.quality == Quality::Ok {
+        // An offline CPU gives its job no part in a socket on which others run.
+        let has_part = |site: &Site| {
+            let users = job.users_of(*site, truth);
+            users.is_empty() || !users.is_disjoint(&job.cpus.0)
+        };
+        let sites: Vec<Site> = sites.iter().copied().filter(has_part).collect();
         let counting: Vec<Site> = sites.iter().copied().filter(has_counts).collect();
         if are_all_known && !job.has_alone(&counting, jobs, truth, |span| span) {
             fail("it is ok, but others shared in it");
@@ -131,7 +137,9 @@ fn check_row(job: &Job, jobs: &[Job], are_all_known: bool, subject: Subject, row
         && of_node.is_some_and(|it| it.quality == Quality::Ok)
         && judge.worst(subject, event, &sites) == Quality::Ok
     {
-        let is_alone = job.has_alone(&sites, jobs, truth, |span| truth.widened_to_samples(span));
+        // Nothing says on which socket a hidden CPU is.
+        let is_placed = judge.excuses.visible_cpus.is_none() || sites[0].domain == Domain::Cpu;
+        let is_alone = is_placed && job.has_alone(&sites, jobs, truth, |span| truth.widened_to_samples(span));
         if row.quality > if is_alone { Quality::Ok } else { Quality::Estimated } {
             fail("it is marked, though no fault and no neighbour explains that");
         }

@@ -1,6 +1,7 @@
 //! `hwtally bench`: the built-in workloads.
 
 mod journal;
+mod peaks;
 mod results;
 mod slices;
 mod sweep;
@@ -30,6 +31,8 @@ pub enum Workload {
     Dgemm(timed::DgemmArgs),
     /// Sum an array that fits the L2 caches
     Sum(timed::SumArgs),
+    /// Measure the node's peak flops and memory bandwidth, and keep them for findings and rooflines
+    Peaks(peaks::Arguments),
     /// Find the CHA that each cache line belongs to
     Slices(slices::Arguments),
     /// Time a system call that does nothing
@@ -44,6 +47,7 @@ impl Command {
         let outcome = match *workload {
             Workload::Dgemm(arguments) => arguments.run(),
             Workload::Sum(arguments) => arguments.run(),
+            Workload::Peaks(arguments) => arguments.run(),
             Workload::Slices(arguments) => arguments.run(),
             Workload::Syscall(arguments) => arguments.run(),
             Workload::Pipe(arguments) => arguments.run(),

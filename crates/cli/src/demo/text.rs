@@ -4,7 +4,11 @@ use std::io::{self, Write};
 
 use hwtally_model::{Quality, printable};
 use hwtally_query::Report;
-use hwtally_render::terminal::{quantity, write_table};
+use hwtally_render::{
+    findings,
+    terminal::{quantity, write_sentences, write_table},
+};
+use hwtally_studies::findings::Assessment;
 
 use super::{ChaEvictions, Demo, ORDER};
 
@@ -20,7 +24,7 @@ const METRICS: [&str; 8] = [
 ];
 
 pub fn write(out: &mut dyn Write, demo: &Demo) -> io::Result<()> {
-    let topology = &demo.normal.header.topology;
+    let topology = &demo.normal.report.header.topology;
     let (sockets, cpus) = (topology.sockets().len(), topology.cpus.len());
     writeln!(
         out,
@@ -28,7 +32,7 @@ pub fn write(out: &mut dyn Write, demo: &Demo) -> io::Result<()> {
     )?;
     writeln!(out, "The same DGEMM (order {ORDER} on each socket) ran twice, on different physical pages.\n")?;
 
-    let runs = [&demo.normal, &demo.conflicted];
+    let runs = [&demo.normal.report, &demo.conflicted.report];
     let mut rows = vec![heading("the whole node"), row("time", runs.map(|run| run.window.seconds), "s")];
     rows.extend(METRICS.map(|name| {
         let [(normal, units), (conflicted, _)] = runs.map(|run| metric(run, name));
@@ -38,11 +42,11 @@ pub fn write(out: &mut dyn Write, demo: &Demo) -> io::Result<()> {
     rows.extend(demo.evictions_by_cha.chunk_by(rose_alike).map(cha_row));
     write_table(out, rows, |column| column == 0)?;
 
-    writeln!(
-        out,
-        "\nThe second run's pages overfill sets of the snoop filter, which then evicts live lines from L2."
-    )?;
-    writeln!(out, "The cores stall while those are fetched again. On real nodes, 1 GiB pages cure this.\n")?;
+    for (name, run) in [("normal", &demo.normal), ("conflicted", &demo.conflicted)] {
+        let found = Assessment { unjudged: Vec::new(), ..run.assessment.clone() };
+        write_sentences(out, &format!("Findings on the {name} run"), &findings::sentences(&found))?;
+    }
+    writeln!(out)?;
     match &demo.recording {
         Some(directory) => {
             let directory = directory.display().to_string();

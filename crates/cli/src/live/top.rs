@@ -45,6 +45,9 @@ pub struct Top {
     /// Start at this sample [default: the first of a replay, or else the newest]
     #[arg(long, value_name = "SAMPLE")]
     at: Option<Sequence>,
+    /// Show only the events and metrics that match, such as 'dram_*' (repeatable)
+    #[arg(long, visible_alias = "metric", value_name = "GLOB")]
+    event: Vec<String>,
     /// The page to start on
     #[arg(long, default_value = PAGES[0], ignore_case = true, value_parser = PossibleValuesParser::new(PAGES).map(page_number))]
     page: usize,
@@ -83,7 +86,12 @@ impl Top {
             None => span.last,
         };
         let start = with_an_interval(start, span);
-        let snapshot = Snapshot::take(&recording, start, self.over)?;
+        let snapshot = Snapshot::of_matching(&recording, start, self.over, &self.event)?;
+        anyhow::ensure!(
+            self.event.is_empty() || !snapshot.panels.is_empty(),
+            "no event or metric of the recording matches {}; `hwtally report` lists them",
+            self.event.join(" or ")
+        );
         if self.json {
             return Ok(print(&snapshot, true, |_, _| Ok(()))?);
         }
@@ -98,6 +106,7 @@ impl Top {
             recording,
             screen,
             over: self.over,
+            patterns: self.event,
             speed: 1.0,
             paused: false,
             at_end: start == span.last,
@@ -127,6 +136,7 @@ struct Player {
     age: Option<Age>,
     screen: Screen,
     over: f64,
+    patterns: Vec<String>,
     speed: f64,
     paused: bool,
     /// It has reached the newest sample, and keeps to the newest.
@@ -187,7 +197,10 @@ impl Player {
         if self.recording.id() != before {
             (self.freshness, self.at_end) = (Freshness::of(&self.recording), true);
             if let Some(span) = self.recording.span() {
-                self.screen.show(Snapshot::take(&self.recording, span.last, self.over)?, false);
+                self.screen.show(
+                    Snapshot::of_matching(&self.recording, span.last, self.over, &self.patterns)?,
+                    false,
+                );
             }
         }
         self.age = is_readable.then(|| self.freshness.look(&self.recording));
@@ -207,7 +220,10 @@ impl Player {
         let sample = with_an_interval(sample, span);
         self.at_end = sample == span.last;
         if sample != self.screen.snapshot().sample {
-            self.screen.show(Snapshot::take(&self.recording, sample, self.over)?, how == Move::Onward);
+            self.screen.show(
+                Snapshot::of_matching(&self.recording, sample, self.over, &self.patterns)?,
+                how == Move::Onward,
+            );
         }
         Ok(())
     }

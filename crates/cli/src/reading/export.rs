@@ -43,9 +43,12 @@ pub struct Args {
     /// The same as --format jsonl
     #[arg(long, conflicts_with = "format")]
     json: bool,
-    /// Take only events that match, such as '*SF_EVICTION*' or 'imc/*'; repeatable
+    /// Take only events that match, such as '*SF_EVICTION*' or 'imc/*', or else metrics; repeatable
     #[arg(long, value_name = "GLOB")]
     event: Vec<String>,
+    /// Take only metrics that match, such as 'dram_*'; repeatable
+    #[arg(long, value_name = "GLOB")]
+    metric: Vec<String>,
     /// How finely to split the counts [default: instance; socket for --totals and perfetto]
     #[arg(long, value_name = "LEVEL", value_parser = selector::level(), ignore_case = true)]
     by: Option<By>,
@@ -143,13 +146,18 @@ impl Args {
             _ => TableFormat::Csv,
         };
         let mut totals = Vec::new();
+        let patterns: Vec<_> =
+            self.event.iter().cloned().chain(self.metric.iter().map(|it| format!("metric/{it}"))).collect();
         for &(recording, selection) in chosen {
-            let mut export = Export::new(recording, by, &self.event, &advance)?;
+            let mut export = Export::new(recording, by, &patterns, &advance)?;
             export.scope = selection.scope.clone();
             let windows = || windows(recording, selector, selection, self.part.period.period());
             by.shortfall(recording.header()).into_iter().for_each(warn);
             match (format, self.file().filter(|_| self.partition)) {
                 (Format::Perfetto, _) => export.perfetto(selection, self.out()?)?,
+                (Format::Lua, _) if export.has_metrics() => {
+                    return Err(WrongCall("Lua text has no metrics".into()).into());
+                }
                 (Format::Lua, _) => holes::warn_of_withheld(export.lua(selection, self.out()?)?),
                 (_, Some(root)) => export
                     .partitioned_totals(windows()?, root)

@@ -4,9 +4,10 @@ use std::{fs::File, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use hwtally_model::Sequence;
-use hwtally_query::{By, Report, Selector, Totals};
+use hwtally_query::{By, Selector};
 use hwtally_render::timeline::Timeline;
 use hwtally_render::{html, terminal};
+use hwtally_studies::findings::{AssessedReport, Rules};
 
 use super::{
     holes, print, progress,
@@ -38,8 +39,9 @@ impl Args {
             let bar = progress::bar(what);
             move |at: Sequence| bar(at.since(first), last.since(first))
         };
-        let totals = Totals::with_progress(&recording, &selection, advance("reading"))?;
-        let mut report = Report::of_totals(&recording, &selection, &totals, self.by)?;
+        let (mut assessed, totals) =
+            AssessedReport::of(&recording, &selection, self.by, &Rules::load()?, advance("reading"))?;
+        let report = &mut assessed.report;
         if let Selector::Window(name) = &selector
             && report.window.name.as_ref() == Some(name)
             && let alike @ 2.. = recording.windows_named(name)?.len()
@@ -50,10 +52,10 @@ impl Args {
         }
         if let Some(path) = &self.html {
             let timeline = Timeline::of(&recording, &selection, &totals, advance("drawing"))?;
-            let written = File::create(path).and_then(|file| html::write_report(file, &report, &timeline));
+            let written = File::create(path).and_then(|file| html::write_report(file, &assessed, &timeline));
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
         let has_holes = !recording.damage_within(selection.touched_samples()).is_empty();
-        holes::conclude(print(&report, self.json, terminal::write_report), has_holes)
+        holes::conclude(print(&assessed, self.json, terminal::write_report), has_holes)
     }
 }

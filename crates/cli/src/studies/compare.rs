@@ -3,7 +3,7 @@ use std::{path::PathBuf, process::ExitCode, slice};
 use anyhow::Context;
 use hwtally_render::studies::{Document, group_name};
 use hwtally_studies::{
-    compare::{Compared, Comparison, Gate},
+    compare::{Compared, Comparison, Crashes, Gate, Limit},
     ensemble::Choice,
 };
 
@@ -23,16 +23,24 @@ pub struct Args {
     /// Do not split the runs into groups by this label (repeatable)
     #[arg(long, value_name = "LABEL")]
     ignore_label: Vec<String>,
-    /// Exit with 1 if B takes more than this much longer than A in any group
-    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
-    fail_above: Option<f64>,
+    /// Exit with 1 if more of B's runs crash, or if in any group its time, or the metric, event or value NAME, is
+    /// more than this much above A's (repeatable)
+    #[arg(long, value_name = "[NAME=]PERCENT", value_parser = |text: &str| limit(text, true))]
+    fail_above: Vec<Limit>,
+    /// The same for a fall, as in flops=5%
+    #[arg(long, value_name = "NAME=PERCENT", value_parser = |text: &str| limit(text, false))]
+    fail_below: Vec<Limit>,
     #[command(flatten)]
     output: OutputArgs,
 }
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let choice = Choice::from(self.choice);
+        let mut choice = Choice::from(self.choice);
+        let limits = [self.fail_above, self.fail_below].concat();
+        if choice.metrics.is_empty() || limits.iter().any(|limit| limit.name.is_some()) {
+            choice.metrics.push("*".into());
+        }
         let read = |path: &PathBuf| {
             read_runs(slice::from_ref(path), &choice)
                 .with_context(|| format!("cannot compare {}", path.display()))
@@ -49,26 +57,49 @@ impl Args {
             Document::of_comparison(&comparison, &self.a.to_string_lossy(), &self.b.to_string_lossy());
         let written = self.output.write(&comparison, &document);
         // The verdict must outlive a closed pipe, as in `hwtally compare ... | head`.
-        if self.fail_above.is_some_and(|limit| !passes(&comparison, limit)) {
+        if !limits.is_empty() && !passes_all(&comparison, &limits) {
             return Ok(ExitCode::FAILURE);
         }
         holes::conclude(written, a.has_holes || b.has_holes)
     }
 }
 
-fn passes(comparison: &Comparison, limit: f64) -> bool {
+fn limit(text: &str, is_upper: bool) -> Result<Limit, &'static str> {
+    let (name, percent) =
+        text.rsplit_once('=').map_or((None, text), |(name, percent)| (Some(name.trim().into()), percent));
+    Ok(Limit { name, share: percentage(percent)?, is_upper })
+}
+
+fn passes_all(comparison: &Comparison, limits: &[Limit]) -> bool {
+    for Crashes { name, crashed: [_, crashed], runs: [_, runs] } in &comparison.crashes {
+        warn(format_args!("{name}: FAILED: {crashed} of B's {runs} runs crashed"));
+    }
+    limits.iter().filter(|limit| !passes(comparison, limit)).count() == 0 && comparison.crashes.is_empty()
+}
+
+fn passes(comparison: &Comparison, limit: &Limit) -> bool {
     let gate = Gate::of(comparison, limit);
-    let limit = format!("{}%", (limit * 1e8).round() / 1e6);
+    let share = format!("{}%", (limit.share * 1e8).round() / 1e6);
     let say = |windows: &[&Compared], what: &str| {
         for window in windows {
             warn(format_args!("{}: {what}", group_name(&window.name, &window.labels)));
         }
     };
-    say(&gate.over, &format!("FAILED: B takes more than {limit} longer than A"));
-    say(&gate.lost, "FAILED: B has no good run");
-    say(&gate.unsure, &format!("too few runs to rule out a slowdown of over {limit}"));
+    let (name, side) =
+        (limit.name.as_deref().unwrap_or("time"), if limit.is_upper { "above" } else { "below" });
+    let (over, change, of) = match limit.name.is_none() && limit.is_upper {
+        true => (format!("B takes more than {share} longer than A"), "a slowdown".into(), String::new()),
+        false => (
+            format!("B's {name} is more than {share} {side} A's"),
+            format!("a change in {name}"),
+            format!(" with {name}"),
+        ),
+    };
+    say(&gate.over, &format!("FAILED: {over}"));
+    say(&gate.lost, &format!("FAILED: B has no good run{of}"));
+    say(&gate.unsure, &format!("too few runs to rule out {change} of over {share}"));
     if !gate.tested {
-        warn("FAILED: no group has enough runs on both sides to be tested");
+        warn(format_args!("FAILED: no group has enough runs{of} on both sides to be tested"));
     }
     gate.passed()
 }

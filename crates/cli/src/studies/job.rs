@@ -4,7 +4,10 @@ use std::{fs::File, io::BufWriter, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use hwtally_render::{html, terminal};
-use hwtally_studies::job::{JobReport, parts_of};
+use hwtally_studies::{
+    findings::Rules,
+    job::{JobReport, parts_of},
+};
 
 use crate::{
     reading::{holes, print, progress},
@@ -28,18 +31,19 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        let rules = Rules::load()?;
         let paths = self.paths.iter().cloned().map(Some).chain(self.paths.is_empty().then_some(None));
         let (mut parts, mut has_holes, bar) = (Vec::new(), false, progress::bar("reading"));
         for (done, readable) in (0..).zip(paths.map(Readable::at)) {
             bar(done, self.paths.len() as u64);
             for recording in readable.open_each_host()? {
-                let found = parts_of(&recording, &self.id)?;
+                let found = parts_of(&recording, &self.id, &rules)?;
                 has_holes |= !found.is_empty() && holes::has_holes(&recording, ..);
                 parts.extend(found);
             }
         }
         drop(bar);
-        let job = JobReport::of(parts);
+        let job = JobReport::of(parts, &rules);
         let job = job.with_context(|| {
             format!("no window has the label job={}; `hwtally windows` lists them", self.id)
         })?;

@@ -50,6 +50,9 @@ struct ChoiceArgs {
     /// Sum counters over this CPU socket alone, and not over the node
     #[arg(long, value_name = "N")]
     only_socket: Option<u32>,
+    /// Take the metrics that match, such as 'dram_*', beside the events (repeatable) [default for compare: all]
+    #[arg(long = "metric", value_name = "GLOB")]
+    metrics: Vec<String>,
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
@@ -57,8 +60,15 @@ struct ChoiceArgs {
 }
 
 impl From<ChoiceArgs> for Choice {
-    fn from(ChoiceArgs { window, labels, only_socket, scope, period }: ChoiceArgs) -> Choice {
-        Choice { window, labels, socket: only_socket, scope: scope.choice(), period: period.period() }
+    fn from(ChoiceArgs { window, labels, only_socket, metrics, scope, period }: ChoiceArgs) -> Choice {
+        Choice {
+            window,
+            labels,
+            socket: only_socket,
+            metrics,
+            scope: scope.choice(),
+            period: period.period(),
+        }
     }
 }
 

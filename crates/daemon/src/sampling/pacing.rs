@@ -63,8 +63,14 @@ impl Pacer {
 
     /// When the counters must be read next.
     fn wake_at(&self) -> Instant {
-        let refresh_at =
-            self.recorder.longest_wait().and_then(|wait| self.recorder.last_read().checked_add(wait));
+        let between_peeks = self.recorder.plan().flight.map(|flight| flight.interval);
+        let refresh_at = self
+            .recorder
+            .longest_wait()
+            .into_iter()
+            .chain(between_peeks)
+            .min()
+            .and_then(|wait| self.recorder.last_read().checked_add(wait));
         refresh_at.map_or(self.schedule.deadline(), |at| at.min(self.schedule.deadline()))
     }
 
@@ -73,6 +79,8 @@ impl Pacer {
         let now = self.health.clock.now();
         if now >= self.schedule.deadline() {
             self.tick(now);
+        } else if now >= wake_at && self.recorder.ring.is_some() {
+            self.recorder.peek();
         } else if now >= wake_at {
             self.recorder.refresh();
         }

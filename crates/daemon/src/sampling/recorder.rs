@@ -1,7 +1,7 @@
 //! Takes samples when it is told to, and queues them with their headers, doubts and gaps.
 
 use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, Mutex, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -11,6 +11,7 @@ use hwtally_sampler::{Occasion, Sampler};
 
 use crate::{
     clock::nanoseconds,
+    flight::Ring,
     health::Health,
     lock::locked,
     plan::Plan,
@@ -36,6 +37,9 @@ pub struct Recorder {
     is_finished: bool,
     /// Whether the node's time passes by itself. That of a model under a sysroot may move only in steps.
     pub time_passes: bool,
+    /// The flight recorder's readings, and a buffer for them.
+    pub ring: Option<Arc<Mutex<Ring>>>,
+    reading: Sample,
 }
 
 /// Where a recording left off.
@@ -57,6 +61,8 @@ impl Recorder {
         let tsc = || plan.machine.tsc().ok();
         Recorder {
             time_passes: plan.machine.origin().has_free_clock() || tsc() != tsc(),
+            ring: plan.flight.map(|flight| Arc::new(Mutex::new(Ring::new(flight)))),
+            reading: Sample::default(),
             last_read: health.clock.now(),
             plan,
             sampler,
@@ -95,6 +101,16 @@ impl Recorder {
         self.sampler.refresh();
     }
 
+    /// Takes a reading for the flight recorder alone.
+    pub fn peek(&mut self) {
+        self.last_read = self.health.clock.now();
+        if let Some(ring) = self.ring.as_ref().filter(|_| self.sampler.peek(&mut self.reading)) {
+            (self.reading.sequence, self.reading.wall) =
+                (self.next_sequence, self.health.clock.wall(self.reading.wall));
+            locked(ring).push(&self.reading, false);
+        }
+    }
+
     pub fn begin_run(&mut self) {
         // JSON readers keep 53 bits of a number.
         self.run = RunId(fastrand::u64(1..1 << 53));
@@ -122,8 +138,13 @@ impl Recorder {
         if let Some(header) = self.sampler.take_new_header() {
             self.queue_header(header);
         }
+        let doubts = self.sampler.take_doubts();
+        if let Some(mut ring) = self.ring.as_deref().map(locked) {
+            ring.push(&self.sample, true);
+            doubts.iter().for_each(|doubt| ring.doubt(doubt));
+        }
         // Doubts go first, so that no reader finds a sample without them.
-        for doubt in self.sampler.take_doubts() {
+        for doubt in doubts {
             self.queue.push_record(Record::Doubt(doubt));
         }
         match self.queue.push_sample(&self.sample, occasion) {
@@ -257,6 +278,7 @@ impl Recorder {
     fn queue_header(&mut self, mut header: Header) {
         (header.run, header.interval_ns) = (self.run, nanoseconds(self.plan.interval));
         self.tsc_hz = header.tsc_hz;
+        self.ring.iter().for_each(|ring| locked(ring).begin(&header));
         let measured = header.series.iter().filter(|series| series.unavailable.is_none()).count();
         let mut status = locked(&self.health.description);
         (status.host, status.simulated) = (header.host.clone(), header.simulated.clone());

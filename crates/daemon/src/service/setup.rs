@@ -35,12 +35,13 @@ pub struct RestartOnly {
     state_dir: Option<PathBuf>,
     sysroot: Option<PathBuf>,
     simulate: Option<String>,
+    flight: Option<crate::FlightPlan>,
 }
 
 impl RestartOnly {
     /// The config keys in which `other` differs.
     pub fn changed_in(&self, other: &RestartOnly) -> Vec<&'static str> {
-        let RestartOnly { socket, output, group, state_dir, sysroot, simulate } = other;
+        let RestartOnly { socket, output, group, state_dir, sysroot, simulate, flight } = other;
         let keys = [
             ("output", *output != self.output),
             ("socket", *socket != self.socket),
@@ -48,6 +49,7 @@ impl RestartOnly {
             ("state_dir", *state_dir != self.state_dir),
             ("sysroot", *sysroot != self.sysroot),
             ("simulate", *simulate != self.simulate),
+            ("close_ups", *flight != self.flight),
         ];
         keys.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect()
     }
@@ -69,10 +71,11 @@ impl Setup {
         let socket = arguments.socket.clone().or(config.socket.clone()).unwrap_or(usual_socket);
         let group = arguments.group.as_deref().or(config.group.as_deref()).map(gid_of).transpose()?;
         let (storage, policy) = (config.storage(group), config.policy()?);
+        let flight = plan.flight;
         let Config { state_dir, sysroot, simulate, .. } = config;
         Ok(Setup {
             plan,
-            fixed: RestartOnly { socket, output, group, state_dir, sysroot, simulate },
+            fixed: RestartOnly { socket, output, group, state_dir, sysroot, simulate, flight },
             storage,
             policy,
         })

@@ -48,7 +48,7 @@ const ALL_REVISIONS: RangeInclusive<u32> = 0..=0xFF;
 pub(super) static CORES: &[ArmCore] = &[
     ArmCore {
         name: "neoverse-n1", part: (ARM, 0xD0C), revisions: ALL_REVISIONS,
-        events: &[LAST_LEVEL], formulas: &[CACHES], constants: &[],
+        events: &[LAST_LEVEL], formulas: &[CACHES, STALLED_CYCLES], constants: &[],
     },
     ArmCore {
         name: "neoverse-v1", part: (ARM, 0xD40), revisions: ALL_REVISIONS,
@@ -78,7 +78,7 @@ pub(super) static CORES: &[ArmCore] = &[
     },
     ArmCore {
         name: "a64fx", part: (FUJITSU, 0x001), revisions: ALL_REVISIONS,
-        events: &[VECTORS, A64FX], formulas: &[FLOPS, A64FX_FORMULAS], constants: &[("sve", "4")],
+        events: &[VECTORS, A64FX], formulas: &[FLOPS, STALLED_CYCLES, A64FX_FORMULAS], constants: &[("sve", "4")],
     },
     ArmCore {
         name: "neoverse-v3", part: (ARM, 0xD84), revisions: ALL_REVISIONS,
@@ -154,6 +154,13 @@ const TOP_DOWN: &[ArmFormula] = &[
         "(1 - OP_RETIRED / OP_SPEC) * (1 - (STALL_SLOT / cycles - {idle}) / {slots}) + {flush} / cycles"),
     exact("frontend_bound", "(STALL_SLOT_FRONTEND / cycles - {idle}) / {slots} - {front} / cycles"),
     exact("backend_bound", "STALL_SLOT_BACKEND / cycles / {slots} - {back} / cycles"),
+];
+
+const WHOLE_CYCLES: &str = "this core counts no slots, only the cycles in which all of them were empty";
+
+const STALLED_CYCLES: &[ArmFormula] = &[
+    estimate("frontend_bound", "stalled-cycles-frontend / cycles", WHOLE_CYCLES),
+    estimate("backend_bound", "stalled-cycles-backend / cycles", WHOLE_CYCLES),
 ];
 
 const FLOPS: &[ArmFormula] =

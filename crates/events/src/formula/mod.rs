@@ -1,6 +1,7 @@
 //! Arithmetic over events, in the language of Intel's metric files.
 
 mod error;
+mod inline;
 mod lexer;
 mod parser;
 mod prune;
@@ -27,6 +28,10 @@ pub enum Term {
     TscHz,
     ThreadsPerCore,
     CoresPerSocket,
+    SlotsPerCycle,
+    /// The peaks of the CPUs, and of the sockets, that the formula's events were counted on.
+    PeakFlops,
+    PeakBandwidth,
 }
 
 /// Why a formula has no value.

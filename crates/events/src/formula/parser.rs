@@ -35,6 +35,9 @@ pub(super) fn constant(word: &str) -> Option<Term> {
         "tsc_hz" => Term::TscHz,
         "threads_per_core" => Term::ThreadsPerCore,
         "cores_per_socket" => Term::CoresPerSocket,
+        "slots_per_cycle" => Term::SlotsPerCycle,
+        "peak_flops" => Term::PeakFlops,
+        "peak_bandwidth" => Term::PeakBandwidth,
         _ => return None,
     })
 }

@@ -3,7 +3,7 @@
 use super::{Formula, Step, Term};
 
 impl Term {
-    fn event(&mut self) -> Option<&mut usize> {
+    pub(super) fn event(&mut self) -> Option<&mut usize> {
         match self {
             Term::Sum(at) | Term::Mean(at) | Term::Peak(at) | Term::Instances(at) | Term::Sockets(at) => {
                 Some(at)
@@ -50,7 +50,7 @@ impl Formula {
         Formula::with_used_events(steps, &self.events)
     }
 
-    fn with_used_events(mut steps: Vec<Step>, all: &[String]) -> Formula {
+    pub(super) fn with_used_events(mut steps: Vec<Step>, all: &[String]) -> Formula {
         let (mut events, mut positions) = (Vec::new(), vec![None; all.len()]);
         for step in &mut steps {
             if let Step::Load(term) = step

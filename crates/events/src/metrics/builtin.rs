@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::OnceLock};
 
 use hwtally_model::{Bounds, Quantity};
 
+use super::derived;
 use crate::{ArmCore, Formula, arm};
 
 #[derive(Debug)]
@@ -31,8 +32,8 @@ impl Builtin {
         BUILTIN.iter().find(|metric| metric.name.eq_ignore_ascii_case(name))
     }
 
-    /// Whether only Arm's tables have formulas for it. Files and profiles may use its name for their own.
-    pub(crate) fn is_of_arm_alone(&self) -> bool {
+    /// Whether all its formulas are in other tables. Files and profiles may use such a name for their own.
+    pub(crate) fn may_be_redefined(&self) -> bool {
         self.exact.is_empty() && self.estimate.is_none()
     }
 
@@ -52,7 +53,12 @@ impl Builtin {
             formula: Formula::parse(&text).expect("a test parses each built-in formula"),
             caveat,
         };
-        exact.chain(estimate).chain(arm::formulas(core, self.name)).map(parse).collect()
+        exact
+            .chain(estimate)
+            .chain(arm::formulas(core, self.name))
+            .chain(derived::formulas(self.name))
+            .map(parse)
+            .collect()
     }
 
     /// What `find` gives for the events of the best formula whose events it all finds.
@@ -70,7 +76,8 @@ impl Builtin {
         core: Option<&'static ArmCore>,
     ) -> impl Iterator<Item = String> {
         let own = self.estimate.map(|(text, _)| text).into_iter().chain(self.exact.iter().copied());
-        own.map(str::to_owned).chain(arm::formulas(core, self.name).map(|(text, _)| text))
+        let tabled = arm::formulas(core, self.name).chain(derived::formulas(self.name));
+        own.map(str::to_owned).chain(tabled.map(|(text, _)| text))
     }
 
     const fn within(self, bounds: Bounds) -> Self {
@@ -126,6 +133,7 @@ pub const BUILTIN: &[Builtin] = &[
         "(cpu.user + cpu.system + cpu.irq) / (cpu.user + cpu.system + cpu.irq + cpu.idle + cpu.iowait + cpu.steal)",
         "mean(ref-cycles) / (tsc_hz * seconds)",
     ]),
+    share("kernel_ratio", "Share of the busy time that went to the kernel, interrupts and the hypervisor", &[]),
     metric("cpus_used", "", "How many CPUs were busy, on average", &[
         "cgroup.cpu_time / seconds",
         "task-clock / seconds",
@@ -176,6 +184,14 @@ pub const BUILTIN: &[Builtin] = &[
     share("bad_speculation", "Share of the slots that wrong paths cost", &[]),
     share("frontend_bound", "Share of the slots that the front end left empty", &[]),
     share("backend_bound", "Share of the slots that the back end could not take", &[]),
+    share("heavy_operations", "The part of retiring that is long or microcoded instructions", &[]),
+    share("light_operations", "The rest of retiring", &[]),
+    share("branch_mispredicts", "The part of bad_speculation that mispredicted branches cost", &[]),
+    share("machine_clears", "The rest of bad_speculation", &[]),
+    share("fetch_latency", "The part of frontend_bound in which no instruction came", &[]),
+    share("fetch_bandwidth", "The rest of frontend_bound", &[]),
+    share("memory_bound", "The part of backend_bound that waited for data", &[]),
+    share("core_bound", "The rest of backend_bound", &[]),
     metric("l2_fill_bandwidth", "B/s", "Data brought into L2", &["64 * L2_LINES_IN.ALL / seconds"]),
     share("l3_miss_ratio", "Share of L3 lookups that missed", &[
         "LONGEST_LAT_CACHE.MISS / LONGEST_LAT_CACHE.REFERENCE",
@@ -220,6 +236,10 @@ pub const BUILTIN: &[Builtin] = &[
                 + DRAM_CHANNEL_DATA_CONTROLLER_4 + DRAM_CHANNEL_DATA_CONTROLLER_6) / seconds",
         "twice the traffic of four of the eight channels, since the data fabric has four counters",
     ),
+    share("vectorization_ratio", "Share of the flops that vector instructions did", &[]),
+    metric("arithmetic_intensity", "1/B", "Flops for each byte of DRAM traffic", &[]),
+    metric("flops_peak_ratio", "", "Flops against the CPUs' peak in double precision", &[]),
+    metric("dram_peak_ratio", "", "DRAM traffic against the sockets' peak", &[]),
     share("dram_page_hit_ratio", "Share of DRAM accesses that found their page open", &[
         "1 - UNC_M_ACT_COUNT.ALL / (UNC_M_CAS_COUNT.RD + UNC_M_CAS_COUNT.WR)",
         "1 - UMC_ACT_CMD.ALL / (UMC_CAS_CMD.RD + UMC_CAS_CMD.WR)",

@@ -1,12 +1,17 @@
 //! Metrics, bound to the series that one recording has.
 
 mod builtin;
+mod derived;
+mod node;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use builtin::ParsedFormula;
 pub use builtin::{BUILTIN, Builtin};
-use hwtally_model::{Bounds, Dimension, Header, Kind, MetricDefinition, PlaceKind, Series, Topology, Unit};
+use hwtally_model::{Bounds, Dimension, Header, Kind, MetricDefinition, PlaceKind, Series, Unit};
+
+pub use node::NodeFacts;
+pub(crate) use node::threads_per_core;
 
 pub use crate::formula::NoValue;
 use crate::{ArmCore, Formula, Term};
@@ -106,38 +111,28 @@ impl Bound {
             Term::TscHz => self.node.tsc_hz,
             Term::ThreadsPerCore => self.node.threads_per_core,
             Term::CoresPerSocket => self.node.cores_per_socket,
+            Term::SlotsPerCycle => self.node.slots_per_cycle,
+            Term::PeakFlops => Some(self.node.flops_per_core? * instances(0)? / self.node.threads_per_core?),
+            Term::PeakBandwidth => {
+                Some(self.node.bytes_per_socket? * readings.first().copied()??.sockets as f64)
+            }
         })
     }
 }
 
 /// The built-in metrics, then the header's own: each with how to work it out, or why this header cannot give it.
 pub fn available(header: &Header) -> Vec<(Metric, Result<Bound, String>)> {
-    let recorded = Recorded::new(header);
+    let mut recorded = Recorded::new(header);
     let is_redefined =
         |metric: &Builtin| header.metrics.iter().any(|own| own.name.eq_ignore_ascii_case(metric.name));
-    let builtin =
-        BUILTIN.iter().filter(|metric| !is_redefined(metric)).map(|metric| recorded.bind_builtin(metric));
-    builtin.chain(header.metrics.iter().map(|metric| recorded.bind_custom(metric))).collect()
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct NodeFacts {
-    tsc_hz: Option<f64>,
-    pub threads_per_core: Option<f64>,
-    cores_per_socket: Option<f64>,
-}
-
-impl NodeFacts {
-    pub fn new(topology: &Topology, tsc_hz: f64) -> Self {
-        let cpus = &topology.cpus;
-        let cores = cpus.iter().map(|cpu| (cpu.socket, cpu.die, cpu.core)).collect::<BTreeSet<_>>().len();
-        let ratio = |many: usize, few: usize| (few > 0).then(|| many as f64 / few as f64);
-        NodeFacts {
-            tsc_hz: Some(tsc_hz).filter(|&hz| hz > 0.0),
-            threads_per_core: ratio(cpus.len(), cores),
-            cores_per_socket: ratio(cores, topology.sockets().len()),
-        }
+    let mut all = Vec::new();
+    for builtin in BUILTIN.iter().filter(|metric| !is_redefined(metric)) {
+        let (metric, binding) = recorded.bind_builtin(builtin);
+        recorded.metrics.extend(binding.iter().map(|bound| (builtin.name, bound.clone())));
+        all.push((metric, binding));
     }
+    all.extend(header.metrics.iter().map(|metric| recorded.bind_custom(metric)));
+    all
 }
 
 /// A header's events, as the positions of their series, by names in lower case.
@@ -146,6 +141,8 @@ struct Recorded<'a> {
     by_label: HashMap<String, Vec<usize>>,
     by_standard_name: HashMap<String, Vec<usize>>,
     node: NodeFacts,
+    /// The built-in metrics that have been bound so far.
+    metrics: HashMap<&'static str, Bound>,
 }
 
 impl<'a> Recorded<'a> {
@@ -166,7 +163,8 @@ impl<'a> Recorded<'a> {
             header,
             by_label: by(|series| Some(&series.label)),
             by_standard_name: by(|series| series.standard_name.as_ref()),
-            node: NodeFacts::new(&header.topology, header.tsc_hz),
+            node: NodeFacts::of(header),
+            metrics: HashMap::new(),
         }
     }
 
@@ -193,14 +191,37 @@ impl<'a> Recorded<'a> {
         heeds_labels: bool,
     ) -> Result<Bound, Vec<String>> {
         let formula = formula.given_threads(self.node.threads_per_core);
-        let input = |name: &String| self.input(name, heeds_labels);
+        let metric = |name: &str| {
+            self.metrics.get(&*name.to_ascii_lowercase()).filter(|_| self.input(name, heeds_labels).is_none())
+        };
+        let parts: Vec<&Bound> = formula.events().iter().filter_map(|name| metric(name)).collect();
+        let formula = formula.inline(|name| Some(&metric(name)?.formula));
+        // What a built-in part reads is never taken for a label.
+        let is_of_part = |name: &String| parts.iter().any(|part| part.formula.events().contains(name));
+        let input = |name: &String| self.input(name, heeds_labels && !is_of_part(name));
+        let has_peak = formula.uses(Term::PeakFlops) || formula.uses(Term::PeakBandwidth);
+        let nominal = (has_peak && self.header.peaks.is_none()).then_some(node::NOMINAL);
+        let caveat = caveat.or(parts.iter().find_map(|part| part.caveat)).or(nominal);
         match formula.events().iter().map(input).collect::<Option<Vec<_>>>() {
             Some(inputs) if formula.counted_places().any(|at| self.moves_among_cpus(&inputs[at])) => {
                 Err(formula.counted_places().map(|at| format!("{} for each CPU", inputs[at].label)).collect())
             }
+            Some(inputs) if !self.knows_peaks(&formula, &inputs) => Err(vec!["peak for its place".into()]),
             Some(inputs) => Ok(Bound { inputs, caveat, of_parts: None, formula, node: self.node }),
             None => Err(formula.events().iter().filter(|name| input(name).is_none()).cloned().collect()),
         }
+    }
+
+    /// Whether the peaks that `formula` uses are known for the places of its first input.
+    fn knows_peaks(&self, formula: &Formula, inputs: &[Input]) -> bool {
+        let is_per_cpu =
+            inputs.first().is_some_and(|it| it.place_kind == PlaceKind::Cpu && !self.moves_among_cpus(it));
+        let knows_flops = is_per_cpu && self.node.flops_per_core.and(self.node.threads_per_core).is_some();
+        let is_on_socket = |input: &Input| self.header.series[input.series[0]].place.socket.is_some();
+        let knows_bandwidth =
+            inputs.first().is_some_and(is_on_socket) && self.node.bytes_per_socket.is_some();
+        (knows_flops || !formula.uses(Term::PeakFlops))
+            && (knows_bandwidth || !formula.uses(Term::PeakBandwidth))
     }
 
     /// Whether it follows tasks from CPU to CPU, so that the number of its series says nothing.
@@ -220,7 +241,10 @@ impl<'a> Recorded<'a> {
         let formulas = metric.formulas(ArmCore::identify(&self.header.cpu));
         let attempts = formulas.iter().map(|ParsedFormula { formula, caveat }| {
             // Most formulas are for other CPUs, and are not worth a copy.
-            let lacks = |name: &&String| !self.by_standard_name.contains_key(&name.to_ascii_lowercase());
+            let lacks = |name: &&String| {
+                !self.metrics.contains_key(name.as_str())
+                    && !self.by_standard_name.contains_key(&name.to_ascii_lowercase())
+            };
             match formula.events().iter().filter(lacks).cloned().collect::<Vec<_>>() {
                 missing if missing.is_empty() => self.bind(formula.clone(), *caveat, false),
                 missing => Err(missing),

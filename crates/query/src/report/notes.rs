@@ -187,8 +187,7 @@ pub fn on_neighbours(recording: &Recording, selection: &Selection, totals: &Tota
         topology.cpus.iter().filter(|cpu| has(cpu.id)).map(|cpu| cpu.socket).collect()
     };
     let (own_sockets, mut neighbours) = (sockets_of(scope.cpus.clone()), BTreeMap::<u32, Vec<String>>::new());
-    let is_neighbour =
-        |it: &Window| {
+    let is_neighbour = |it: &Window| {
         let job = it.labels.get(Window::JOB);
         let is_own = it.id == own.id || job.is_some() && job == own.labels.get(Window::JOB);
         !is_own && (referee.is_job(it) || it.cpus().is_some() && it.job_window().is_none())

@@ -73,8 +73,13 @@ impl Sight {
         let is_whole_node = scope.cpus.is_some()
             && !self.has_neighbours
             && all().all(|cpu| scope.has_cpu(cpu) || is_offline(whole, &Place::cpu(cpu, None)));
+        // A CPU that the kernel hides may be on any socket.
+        let has_hidden = topology
+            .unplaced
+            .iter()
+            .any(|&cpu| scope.has_cpu(cpu) && !is_offline(whole, &Place::cpu(cpu, None)));
         let touches = |socket: Option<u32>| match socket {
-            Some(socket) => topology.cpus_of(socket).any(|cpu| scope.has_cpu(cpu.id)),
+            Some(socket) => has_hidden || topology.cpus_of(socket).any(|cpu| scope.has_cpu(cpu.id)),
             None => topology.unplaced.iter().any(|&cpu| scope.has_cpu(cpu)),
         };
         let copies: Vec<&Series> =

@@ -20,42 +20,34 @@ use crate::{
 
 impl Totals {
     pub fn of(recording: &Recording, selection: &Selection) -> Result<Totals> {
-        Totals::with_progress(recording, selection, |_| {})
+        Ok(Totals::with_stretches(recording, selection, 0, |_| {})?.0)
     }
 
-    /// Calls `progress` with the sequence number of each sample that it reaches.
-    pub fn with_progress(
+    /// The totals of `selection`, and in the same pass those of up to `most` stretches of about equal length that
+    /// make it up. A window's accounts have no stretches. Calls `progress` with each sample that it reaches.
+    pub fn with_stretches(
         recording: &Recording,
         selection: &Selection,
+        most: u64,
         progress: impl FnMut(Sequence),
-    ) -> Result<Totals> {
-        let (mut found, wanted) = (None, [(selection.range, selection.window.as_ref())]);
-        each_scoped(recording, &wanted, &selection.scope, progress, |_, totals| {
-            found = Some(totals);
-            Ok::<_, Error>(())
-        })?;
-        Ok(found.unwrap_or_else(|| Totals::new(recording.header().clone())))
-    }
-
-    /// The totals of up to `most` stretches of about equal length, which together make up `selection`.
-    pub fn in_stretches(recording: &Recording, selection: &Selection, most: u64) -> Result<Vec<Totals>> {
+    ) -> Result<(Totals, Vec<Totals>)> {
         let (first, last) = selection.samples().into_inner();
         let step = last.since(first).div_ceil(most.max(1)).max(1);
         let cuts = (1..most).map(|number| first + number.saturating_mul(step)).take_while(|&cut| cut < last);
-        let window = selection.window.as_ref().filter(|window| Scope::of_accounts(window).is_none());
-        let wanted: Vec<_> = selection.range.cut_at(cuts).into_iter().map(|range| (range, window)).collect();
-        let mut stretches = Vec::new();
-        each_scoped(
-            recording,
-            &wanted,
-            &selection.scope,
-            |_| {},
-            |_, totals| {
-                stretches.push(totals);
-                Ok::<_, Error>(())
-            },
-        )?;
-        Ok(stretches)
+        let mut ranges = vec![selection.range];
+        ranges.extend(
+            selection.range.cut_at(cuts).into_iter().filter(|_| most > 0 && !selection.is_of_accounts()),
+        );
+        let wanted: Vec<_> = ranges.into_iter().map(|range| (range, selection.window.as_ref())).collect();
+        let (mut whole, mut stretches) = (None, Vec::new());
+        each_scoped(recording, &wanted, &selection.scope, progress, |position, totals| {
+            match position {
+                0 => whole = Some(totals),
+                _ => stretches.push(totals),
+            }
+            Ok::<_, Error>(())
+        })?;
+        Ok((whole.unwrap_or_else(|| Totals::new(recording.header().clone())), stretches))
     }
 }
 

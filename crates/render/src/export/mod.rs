@@ -17,7 +17,8 @@ use std::{
 use hwtally_interop::legacy::{self, ExportError, LuaSlot};
 use hwtally_model::{Header, Series, Window};
 use hwtally_query::{
-    By, Group, ScopeChoice, Scoper, Selection, Totals, WindowRows, each_window, groups, timestamp,
+    By, Group, MetricRow, Metrics, ScopeChoice, Scoper, Selection, Totals, WindowRows, each_window, groups,
+    timestamp,
 };
 use hwtally_store::{Interval, Intervals, Recording};
 use rows::{ColumnSpec, INTERVAL_COLUMNS, Sink, WINDOW_COLUMNS};
@@ -30,7 +31,7 @@ pub enum Error {
     #[error("cannot write the export")]
     Io(#[from] io::Error),
     #[error(
-        "no event of the recording matches {0:?}; `hwtally report` lists them, and * stands for any text"
+        "no event or metric of the recording matches {0:?}; `hwtally report` lists them, and * stands for any text"
     )]
     NoSuchEvent(String),
 }
@@ -62,33 +63,61 @@ pub struct Export<'a> {
     /// The scope of windows' totals.
     pub scope: ScopeChoice,
     patterns: Vec<WildMatch>,
+    metric_patterns: Vec<WildMatch>,
     /// Called with the steps done and the steps in all.
     progress: &'a dyn Fn(u64, u64),
 }
 
 impl<'a> Export<'a> {
-    /// Each of `patterns` must match some `EVENT` or `UNIT/EVENT`, in any letter case. With none, all are taken.
+    /// Each of `patterns` must match some `EVENT` or `UNIT/EVENT`, in any letter case. With none, all events are taken.
+    /// A pattern that matches no event, or begins with `metric/`, is for metrics.
     pub fn new(
         recording: &'a Recording,
         by: By,
         patterns: &[String],
         progress: &'a dyn Fn(u64, u64),
     ) -> Result<Self, Error> {
-        let mut export = Export { recording, by, scope: ScopeChoice::Own, patterns: Vec::new(), progress };
+        let mut export = Export {
+            recording,
+            by,
+            scope: ScopeChoice::Own,
+            patterns: Vec::new(),
+            metric_patterns: Vec::new(),
+            progress,
+        };
         for text in patterns {
             let pattern = WildMatch::new_case_insensitive(text);
             let has_match = |header: &Header| header.series.iter().any(|series| matches(&pattern, series));
-            let mut headers =
-                recording.runs().into_iter().rev().filter_map(|run| recording.header_of(run.id).ok()?);
+            let headers =
+                || recording.runs().into_iter().rev().filter_map(|run| recording.header_of(run.id).ok()?);
             // A job's own series come and go, and so are not in the headers that runs begin with.
             let is_of_jobs =
                 text.to_ascii_lowercase().contains("cgroup") || text.to_ascii_lowercase().contains("resctrl");
-            if !is_of_jobs && !headers.any(|header| has_match(&header)) {
+            if is_of_jobs || headers().any(|header| has_match(&header)) {
+                export.patterns.push(pattern);
+                continue;
+            }
+            let pattern = WildMatch::new_case_insensitive(text.strip_prefix("metric/").unwrap_or(text));
+            if headers()
+                .all(|header| Metrics::new(&header, By::Node).named(|name| pattern.matches(name)).is_empty())
+            {
                 return Err(Error::NoSuchEvent(text.clone()));
             }
-            export.patterns.push(pattern);
+            export.metric_patterns.push(pattern);
         }
         Ok(export)
+    }
+
+    pub fn has_metrics(&self) -> bool {
+        !self.metric_patterns.is_empty()
+    }
+
+    fn takes_all(&self) -> bool {
+        self.patterns.is_empty() && !self.has_metrics()
+    }
+
+    fn takes_metric(&self, name: &str) -> bool {
+        self.metric_patterns.iter().any(|pattern| pattern.matches(name))
     }
 
     /// The text of periodic-performance-counters, which has every instance and no sums.
@@ -104,8 +133,8 @@ impl<'a> Export<'a> {
     /// A row for each group and interval.
     pub fn intervals(&self, selection: &Selection, format: TableFormat, out: Out) -> Result<(), Error> {
         let mut sink = format.sink(out, INTERVAL_COLUMNS)?;
-        self.each_interval(selection, |interval, totals, groups| {
-            rows::of_interval(&mut *sink, interval, totals, groups)
+        self.each_interval(selection, |interval, totals, chosen| {
+            rows::of_interval(&mut *sink, interval, totals, &chosen.groups, &chosen.metric_rows(totals))
         })?;
         Ok(sink.finish()?)
     }
@@ -160,8 +189,15 @@ impl<'a> Export<'a> {
         let mut described = WindowRows::new(self.recording);
         let mut chosen = Chosen::default();
         each_window(self.recording, windows, &self.scope, |position, totals| {
-            let (window, groups) = (&windows[position], chosen.of(self, totals.header()));
-            rows::of_window(sink, window, &described.row(window)?, &totals, groups)?;
+            let (window, chosen) = (&windows[position], chosen.of(self, totals.header()));
+            rows::of_window(
+                sink,
+                window,
+                &described.row(window)?,
+                &totals,
+                &chosen.groups,
+                &chosen.metric_rows(&totals),
+            )?;
             done += 1;
             (self.progress)(done as u64, all as u64);
             Ok(())
@@ -171,7 +207,7 @@ impl<'a> Export<'a> {
     fn each_interval(
         &self,
         selection: &Selection,
-        mut visit: impl FnMut(&Interval, &Totals, &[Group]) -> io::Result<()>,
+        mut visit: impl FnMut(&Interval, &Totals, &Chosen) -> io::Result<()>,
     ) -> Result<(), Error> {
         let (first, last) = selection.samples().into_inner();
         let mut intervals = Intervals::new(self.recording, first..=last);
@@ -198,22 +234,30 @@ fn matches(pattern: &WildMatch, series: &Series) -> bool {
     names.any(|name| pattern.matches(name) || pattern.matches(&format!("{}/{name}", series.unit)))
 }
 
-/// The groups to export, worked out once for each header.
+/// The groups and metrics to export, worked out once for each header.
 #[derive(Default)]
 struct Chosen {
     header: Arc<Header>,
     groups: Vec<Group>,
+    metrics: Option<Metrics>,
 }
 
 impl Chosen {
-    fn of(&mut self, Export { by, patterns, .. }: &Export, header: &Arc<Header>) -> &[Group] {
+    fn metric_rows(&self, totals: &Totals) -> Vec<MetricRow> {
+        self.metrics.iter().flat_map(|metrics| metrics.evaluate(totals)).collect()
+    }
+
+    fn of(&mut self, export @ Export { by, patterns, .. }: &Export, header: &Arc<Header>) -> &Chosen {
         if !Arc::ptr_eq(&self.header, header) {
             (self.header, self.groups) = (header.clone(), groups(header, *by));
             let is_wanted = |group: &Group| {
                 group.series(header).take(1).any(|series| patterns.iter().any(|it| matches(it, series)))
             };
-            self.groups.retain(|group| patterns.is_empty() || is_wanted(group));
+            self.groups.retain(|group| export.takes_all() || is_wanted(group));
+            self.metrics = export
+                .has_metrics()
+                .then(|| Metrics::new(header, *by).named(|name| export.takes_metric(name)));
         }
-        &self.groups
+        self
     }
 }

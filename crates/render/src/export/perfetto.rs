@@ -216,7 +216,7 @@ fn counter_point<'a>(totals: &Totals, group: &'a Group, name: &str) -> TrackPoin
 }
 
 impl Export<'_> {
-    /// Metrics are left out if events were chosen by pattern.
+    /// With no pattern, it has every metric too.
     pub fn perfetto(&self, selection: &Selection, out: Out) -> Result<(), Error> {
         let (folders, lines, labels, clocks) = Default::default();
         let mut trace =
@@ -226,13 +226,19 @@ impl Export<'_> {
         trace.track(&format!("{}{simulated}", header.host), None, None)?;
 
         let mut metrics: Option<(Arc<Header>, Metrics)> = None;
-        self.each_interval(selection, |interval, totals, groups| {
+        self.each_interval(selection, |interval, totals, chosen| {
             let times = trace.times(interval);
             metrics.take_if(|(header, _)| !Arc::ptr_eq(header, totals.header()));
-            let plan = || (totals.header().clone(), Metrics::new(totals.header(), self.by));
-            let rows = self.patterns.is_empty().then(|| metrics.get_or_insert_with(plan).1.evaluate(totals));
+            let plan = || {
+                (
+                    totals.header().clone(),
+                    Metrics::new(totals.header(), self.by)
+                        .named(|name| self.takes_all() || self.takes_metric(name)),
+                )
+            };
+            let rows = metrics.get_or_insert_with(plan).1.evaluate(totals);
             // Energy would only show how long each interval is; power has a track.
-            for row in rows.into_iter().flatten().filter(|row| !row.grows_with_time) {
+            for row in rows.into_iter().filter(|row| !row.grows_with_time) {
                 let doubt = row.reason.map(|reason| format!("{}: {reason}", row.quality));
                 let name = track_name(&row.name, row.socket, row.index, row.device.as_deref());
                 trace.point(
@@ -240,7 +246,7 @@ impl Export<'_> {
                     TrackPoint { folder: "metrics", name, units: row.units, value: row.value, doubt },
                 )?;
             }
-            groups.iter().try_for_each(|group| {
+            chosen.groups.iter().try_for_each(|group| {
                 let name = trace.name_of(group);
                 trace.point(times, counter_point(totals, group, &name))
             })

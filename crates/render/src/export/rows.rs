@@ -3,7 +3,7 @@
 use std::io;
 
 use hwtally_model::{Header, Kind, Window};
-use hwtally_query::{Group, Measured, Totals, WindowRow, timestamp};
+use hwtally_query::{Group, Measured, MetricRow, Totals, WindowRow, timestamp};
 
 use hwtally_store::Interval;
 
@@ -93,23 +93,42 @@ fn number_cells<'a>(
     ]
 }
 
+/// The same for a metric.
+fn metric_cells<'a>(header: &Header, row: &'a MetricRow) -> [TableCell<'a>; 10] {
+    [
+        TableCell::Text(MetricRow::UNIT),
+        TableCell::Text(&row.name),
+        integer(row.socket),
+        integer(row.index),
+        TableCell::Null,
+        real(row.value),
+        TableCell::Text(row.quality.name()),
+        text(row.reason.as_deref()),
+        TableCell::Text(&row.units),
+        TableCell::Boolean(header.simulated.is_some()),
+    ]
+}
+
 pub fn of_interval(
     sink: &mut dyn Sink,
     interval: &Interval,
     totals: &Totals,
     groups: &[Group],
+    metrics: &[MetricRow],
 ) -> io::Result<()> {
     let (end, header) = (interval.after, interval.header);
     let time = timestamp(end.wall);
-    // Units are read one after another, so each has its own time for a rate to divide by.
-    for of_unit in groups.chunk_by(|a, b| a.unit == b.unit) {
-        let seconds = real(interval.seconds_of(of_unit[0].unit));
-        let first = [
+    let first = |seconds| {
+        [
             TableCell::Time(end.wall.0, &time),
             TableCell::Integer(end.tsc.0.into()),
-            seconds,
+            real(seconds),
             TableCell::Text(&header.host),
-        ];
+        ]
+    };
+    // Units are read one after another, so each has its own time for a rate to divide by.
+    for of_unit in groups.chunk_by(|a, b| a.unit == b.unit) {
+        let first = first(interval.seconds_of(of_unit[0].unit));
         for group in of_unit {
             let measured = totals.measure(group);
             let (reason, last) = (
@@ -123,7 +142,10 @@ pub fn of_interval(
             sink.row(&[&first[..], &number_cells(header, group, &measured, &reason), &last].concat())?;
         }
     }
-    Ok(())
+    metrics.iter().try_for_each(|row| {
+        let last = [TableCell::Null, TableCell::Null, text(row.device.as_deref())];
+        sink.row(&[&first(interval.seconds())[..], &metric_cells(header, row), &last].concat())
+    })
 }
 
 pub fn of_window(
@@ -132,6 +154,7 @@ pub fn of_window(
     row: &WindowRow,
     totals: &Totals,
     groups: &[Group],
+    metrics: &[MetricRow],
 ) -> io::Result<()> {
     let (labels, values) = (json::to_string(&window.labels)?, json::to_string(&window.values)?);
     let scope = totals.scope().kind.name();
@@ -164,7 +187,13 @@ pub fn of_window(
         ];
         sink.row(&[&first[..], &number_cells(header, group, &measured, &measured.reason()), &last].concat())?;
     }
-    Ok(())
+    metrics.iter().try_for_each(|metric| {
+        let [kind, host, edges, scope] =
+            [MetricRow::UNIT, &header.host, row.edges.name(), scope].map(TableCell::Text);
+        let none = TableCell::Null;
+        let last = [kind, host, none, none, none, edges, text(metric.device.as_deref()), scope];
+        sink.row(&[&first[..], &metric_cells(header, metric), &last].concat())
+    })
 }
 
 /// Leaves one column out of the rows that it passes on.

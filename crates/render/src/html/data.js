@@ -2,8 +2,8 @@
 
 /**
  * @typedef {{label: string, cells: string}} PackedTrace
- * @typedef {{units: string, heat: boolean, section: number, traces: PackedTrace[]}} PackedPlot
- * @typedef {{name: string, state: string, from: number, to: number}} Span
+ * @typedef {{tile: string | null, units: string, heat: boolean, section: number, traces: PackedTrace[]}} PackedPlot
+ * @typedef {{id: number, name: string, state: string, from: number, to: number}} Span
  * @typedef {object} Data
  * @property {number} epochMs The wall clock at second 0.
  * @property {number} seconds
@@ -15,7 +15,7 @@
  * @typedef {"low" | "mean" | "high"} Statistic
  * @typedef {Record<Statistic, number> & {reason: number}} Cell Its figures are NaN where nothing was measured.
  * @typedef {{label: string, cells: Cell[]}} Trace
- * @typedef {{units: string, heat: boolean, traces: Trace[], edges: number[]}} Plot
+ * @typedef {{tile: string | null, units: string, heat: boolean, traces: Trace[], edges: number[]}} Plot
  */
 
 /** @type {Data} */

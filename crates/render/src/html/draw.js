@@ -6,7 +6,7 @@ const MARGIN = { left: 76, right: 14, top: 8, bottom: 22 };
 const INKS = ["--blue", "--orange", "--green", "--purple", "--grey"];
 /** From dark to bright, so that the order survives colour blindness and printing. */
 const HEAT = [[24, 28, 66], [52, 82, 150], [36, 150, 150], [130, 200, 95], [253, 226, 70]];
-const LANES = 4;
+const LANES = 12;
 
 /** @param {string} name */
 function colour(name) {
@@ -61,6 +61,17 @@ class Sheet {
     this.pen.textAlign = align;
     this.pen.fillText(text, x, y, MARGIN.left - 8);
   };
+
+  /** A label that is too long for the margin goes on over its row.
+   * @param {string} text
+   * @param {number} y */
+  rowLabel(text, y) {
+    const { width } = this.pen.measureText(text);
+    if (width < MARGIN.left + 8) return this.text(text, -6, y, "right");
+    this.box(-MARGIN.left, y - 7, width + 8, 14, colour("--card"));
+    Object.assign(this.pen, { fillStyle: colour("--faint"), textAlign: "left" });
+    this.pen.fillText(text, 4 - MARGIN.left, y);
+  }
 
   hatching() {
     const tile = new OffscreenCanvas(7, 7);
@@ -175,7 +186,7 @@ function drawHeat(sheet, plot, statistic) {
       if (!Number.isNaN(mean)) sheet.box(left, top, right - left, bottom - top, heatColour((strip[statistic] - least) / (most - least)));
       if (reason) sheet.box(left, top, right - left, bottom - top, hatching);
     }
-    if (row % labelEvery === 0) sheet.text(plot.traces[row].label, -6, (top + bottom) / 2, "right");
+    if (row % labelEvery === 0) sheet.rowLabel(plot.traces[row].label, (top + bottom) / 2);
   });
   return [least, most];
 }
@@ -203,6 +214,7 @@ function drawWindows(sheet) {
     const [left, width] = [sheet.x(span.from), sheet.x(span.to) - sheet.x(span.from)];
     sheet.box(left, lanes[at] * pitch, width - 1, pitch - 2, colour("--window"));
     Object.assign(pen, { fillStyle: colour("--text"), textAlign: "left" });
-    if (pen.measureText(span.name).width < width - 8) pen.fillText(span.name, left + 4, (lanes[at] + 0.5) * pitch - 1);
+    const label = [`${span.name} #${span.id}`, `#${span.id}`].find((text) => pen.measureText(text).width < width - 8);
+    if (label) pen.fillText(label, left + 4, (lanes[at] + 0.5) * pitch - 1);
   });
 }

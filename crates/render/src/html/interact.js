@@ -5,6 +5,8 @@ function element(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
+/** @typedef {{clientX: number, clientY: number}} Point */
+
 /** @type {View} */
 const whole = { from: 0, to: data.seconds };
 let view = whole;
@@ -19,6 +21,8 @@ function plotOf(canvas) {
 }
 
 function redraw() {
+  hideTooltip();
+  followWithTiles(view);
   for (const canvas of canvases.filter((it) => !it.closest("details:not([open])"))) {
     const [sheet, plot] = [new Sheet(canvas, view), plotOf(canvas)];
     if (!plot) drawWindows(sheet);
@@ -50,7 +54,7 @@ function zoom(from, to) {
 
 /** The time under the pointer, and how far down the plot it is, from 0 to below 1.
  * @param {HTMLCanvasElement} canvas
- * @param {MouseEvent} event */
+ * @param {Point} event */
 function locate(canvas, event) {
   const box = canvas.getBoundingClientRect();
   /** @param {number} fraction */
@@ -82,16 +86,59 @@ function describe(plot, { time, down }) {
   return lines;
 }
 
-/** @param {HTMLCanvasElement} canvas
- * @param {MouseEvent} event */
-function showTooltip(canvas, event) {
-  const [tooltip, plot, place] = [element("tooltip"), plotOf(canvas), locate(canvas, event)];
-  const windows = windowsAt(place).slice(0, 6);
-  const named = windows.map(({ name, state, from, to }) => `${state} window ${name}, ${Number((to - from).toPrecision(4))} s`);
-  tooltip.textContent = [...(plot ? describe(plot, place) : []), ...named].join("\n");
+/** @param {Span} span */
+function nameOf({ id, name, state, from, to }) {
+  return `${state} window ${name} #${id}, ${Number((to - from).toPrecision(4))} s`;
+}
+
+/** @param {string[]} lines
+ * @param {Point} point */
+function say(lines, { clientX, clientY }) {
+  const tooltip = element("tooltip");
+  tooltip.textContent = lines.join("\n");
   tooltip.hidden = !tooltip.textContent;
-  tooltip.style.left = `${Math.max(0, Math.min(event.clientX + 14, innerWidth - tooltip.offsetWidth - 20))}px`;
-  tooltip.style.top = `${Math.min(event.clientY + 14, innerHeight - tooltip.offsetHeight)}px`;
+  tooltip.style.left = `${Math.max(0, Math.min(clientX + 14, innerWidth - tooltip.offsetWidth - 20))}px`;
+  tooltip.style.top = `${Math.min(clientY + 14, innerHeight - tooltip.offsetHeight)}px`;
+}
+
+/** @param {HTMLCanvasElement} canvas
+ * @param {Point} point */
+function showTooltip(canvas, point) {
+  const [plot, place] = [plotOf(canvas), locate(canvas, point)];
+  say([...(plot ? describe(plot, place) : []), ...windowsAt(place).slice(-6).map(nameOf)], point);
+}
+
+function hideTooltip() {
+  Object.assign(element("tooltip"), { hidden: true, textContent: "" });
+}
+
+/** @param {View} span */
+function zoomTo({ from, to }) {
+  zoom(from - (to - from) / 20, to + (to - from) / 20);
+}
+
+/** Lets the arrow keys walk through a plot's cells and rows, or through the windows.
+ * @param {HTMLCanvasElement} canvas */
+function listenToKeys(canvas) {
+  /** @type {Record<string, number[] | undefined>} */
+  const moves = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1], PageUp: [-20, 0], PageDown: [20, 0] };
+  const plot = plotOf(canvas);
+  const [spans, rows] = [plot?.edges.slice(1).map((to, at) => ({ from: plot.edges[at], to })) ?? data.windows, plot?.traces.length ?? 1];
+  let [at, row] = [-1, 0];
+  canvas.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && at >= 0) zoomTo(spans[at]);
+    if (event.key === "Escape") hideTooltip();
+    /** @param {View} span */
+    const isInView = (span) => span.to > view.from && span.from < view.to;
+    const [move, first, last] = [moves[event.key], spans.findIndex(isInView), spans.findLastIndex(isInView)];
+    if (!move || first < 0) return;
+    event.preventDefault();
+    [at, row] = [Math.max(first, Math.min(last, at + move[0])), Math.max(0, Math.min(rows - 1, row + move[1]))];
+    const time = (Math.max(view.from, spans[at].from) + Math.min(view.to, spans[at].to)) / 2;
+    const [box, down] = [canvas.getBoundingClientRect(), (row + 0.5) / rows];
+    const clientX = box.left + MARGIN.left + ((time - view.from) / (view.to - view.from)) * (box.width - MARGIN.left - MARGIN.right);
+    say(plot ? describe(plot, { time, down, pixel: 0 }) : [nameOf(data.windows[at])], { clientX, clientY: box.top + down * box.height });
+  });
 }
 
 /** Lets a drag zoom in, and a click on a window's bar zoom to it.
@@ -111,10 +158,14 @@ function drag(canvas, press) {
     if (event.type === "pointercancel") return;
     const [first, last] = [locate(canvas, press), locate(canvas, event)];
     if (Math.abs(event.clientX - press.clientX) > 4) {
-      zoom(Math.min(first.time, last.time), Math.max(first.time, last.time));
+      // A drag that stays among the labels covers no time.
+      if (Math.abs(last.time - first.time) > 4 * last.pixel) zoom(Math.min(first.time, last.time), Math.max(first.time, last.time));
     } else if (!plotOf(canvas)) {
-      const span = windowsAt(last).find((span) => lanes[data.windows.indexOf(span)] === Math.floor(last.down * laneCount));
-      if (span) zoom(span.from - (span.to - span.from) / 20, span.to + (span.to - span.from) / 20);
+      // Where windows share a lane, the one that was painted last is on top.
+      const span = windowsAt(last).findLast((span) => lanes[data.windows.indexOf(span)] === Math.floor(last.down * laneCount));
+      if (span) zoomTo(span);
+    } else {
+      showTooltip(canvas, event);
     }
   };
   addEventListener("pointermove", move, dragging);
@@ -129,7 +180,10 @@ for (const canvas of canvases) {
   canvas.style.height = `${height + MARGIN.top + MARGIN.bottom}px`;
   canvas.addEventListener("pointerdown", (event) => event.button === 0 && drag(canvas, event));
   canvas.addEventListener("pointermove", (event) => showTooltip(canvas, event));
-  canvas.addEventListener("pointerleave", () => (element("tooltip").hidden = true));
+  // A finger leaves as soon as it lifts, so what a tap shows stays until the next.
+  canvas.addEventListener("pointerleave", (event) => event.pointerType !== "touch" && hideTooltip());
+  canvas.addEventListener("blur", hideTooltip);
+  listenToKeys(canvas);
   canvas.addEventListener("dblclick", () => zoom(whole.from, whole.to));
 }
 

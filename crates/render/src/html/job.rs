@@ -20,6 +20,7 @@ pub fn write_job(out: impl Write, job: &JobReport) -> io::Result<()> {
     if job.simulated {
         page.banner("Simulated nodes: no hardware was measured.");
     }
+    page.findings(&job.assessment);
     let seconds = job.seconds.map_or("-".into(), |seconds| quantity(seconds, "s"));
     let time = Tile { label: "Time".into(), value: seconds, ..Tile::default() };
     page.tiles(&Vec::from_iter([time].into_iter().chain(headline_tiles(&job.total.metrics))));
@@ -45,6 +46,7 @@ pub fn write_job(out: impl Write, job: &JobReport) -> io::Result<()> {
             cells += heat_map(&mut page, job, metric, units);
         }
     }
+    super::roofline::add(&mut page, "the job", &job.total, &job.regions);
     let command = job.command.as_ref().map(|command| grid::command(command, &job.total, "job"));
     let tables = [grid::nodes(job, FIGURES), grid::ranks(&job.ranks, FIGURES), command];
     tables

@@ -5,6 +5,7 @@ mod chart;
 mod job;
 mod page;
 mod report;
+mod roofline;
 mod scale;
 mod timelines;
 

@@ -2,8 +2,10 @@
 
 use std::io::{self, Write};
 
+use hwtally_studies::findings::Assessment;
+
 use super::{Chart, escaped};
-use crate::grid::Grid;
+use crate::{findings, grid::Grid};
 
 /// Forbids every request, so a page cannot come to depend on a network.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
@@ -17,6 +19,8 @@ pub struct Tile {
     pub detail: String,
     /// Why the value may be wrong. The tile is then hatched.
     pub doubt: Option<String>,
+    /// The metric, or the event, whose timeline it follows in a zoom.
+    pub follows: String,
 }
 
 /// One HTML file, built from top to bottom.
@@ -52,15 +56,25 @@ impl Page {
         self.markup(&format!("<ul>{}</ul>", wrapped("li", items)));
     }
 
+    pub(super) fn findings(&mut self, assessment: &Assessment) {
+        let sentences = Vec::from_iter(findings::sentences(assessment).into_iter().map(|note| note.text));
+        if !sentences.is_empty() {
+            self.markup(&format!(
+                "<ul class=findings aria-label=Findings>{}</ul>",
+                wrapped("li", &sentences)
+            ));
+        }
+    }
+
     pub fn tiles(&mut self, tiles: &[Tile]) {
         self.markup("<div class=tiles>");
-        for Tile { label, value, detail, doubt } in tiles {
+        for Tile { label, value, detail, doubt, follows } in tiles {
             let class = if doubt.is_some() { "tile doubtful" } else { "tile" };
             let length = value.chars().count().max(1);
-            let [label, value, detail, doubt] =
-                [label, value, detail, doubt.as_deref().unwrap_or_default()].map(escaped);
+            let [label, value, detail, doubt, follows] =
+                [label, value, detail, doubt.as_deref().unwrap_or_default(), follows].map(escaped);
             self.markup(&format!(
-                "<div class='{class}'><span>{label}</span><b style=--length:{length}>{value}</b><small>{detail}</small><em>{doubt}</em></div>"
+                "<div class='{class}' data-follows='{follows}'><span>{label}</span><b style=--length:{length}>{value}</b><small>{detail}</small><em>{doubt}</em></div>"
             ));
         }
         self.markup("</div>");
@@ -145,6 +159,7 @@ mod tests {
             value: text.into(),
             detail: text.into(),
             doubt: Some(text.into()),
+            follows: text.into(),
         }]);
         page.table(&[text], &[vec![text.into()]]);
         page.figure(text, &chart);
@@ -152,6 +167,6 @@ mod tests {
         page.write(&mut bytes).unwrap();
         let html = String::from_utf8(bytes).unwrap();
         assert!(!html.contains("</script") && !html.contains("<x") && !html.contains('\x1b'));
-        assert_eq!(html.matches("&lt;/script&gt;").count(), 22);
+        assert_eq!(html.matches("&lt;/script&gt;").count(), 23);
     }
 }

@@ -2,37 +2,28 @@
 
 use std::io::{self, Write};
 
-use crate::timeline::{Timeline, shown_units};
+use crate::timeline::{HEADLINES, Timeline, shown_units};
+use hwtally_events::metrics::NodeFacts;
 use hwtally_model::{Dimension, Header, Quality, WallTime, Window};
 use hwtally_query::{CounterRow, MetricRow, Report, ScopeKind};
+use hwtally_studies::findings::AssessedReport;
 
-use super::{Page, Tile, timelines};
+use super::{Page, Tile, roofline, timelines};
 use crate::{
     grid,
     terminal::{grouped, quantity},
 };
 
-/// The metrics that may head the page, the most telling first.
-const HEADLINES: [(&str, &str); 12] = [
-    ("dram_read_bandwidth", "DRAM read"),
-    ("dram_write_bandwidth", "DRAM write"),
-    ("utilization", "CPUs busy"),
-    ("frequency", "Core clock"),
-    ("ipc", "Instructions per cycle"),
-    ("flops", "Floating-point rate"),
-    ("sf_eviction_rate", "Snoop-filter evictions"),
-    ("package_power", "Package power"),
-    ("dram_power", "DRAM power"),
-    ("package_energy", "Package energy"),
-    ("throttled_ratio", "Slowed by power limit"),
-    ("dram_page_hit_ratio", "DRAM page hits"),
-];
 /// How many columns of metrics a table has room for.
 pub(super) const FIGURES: usize = 8;
-const MOST_TILES: usize = 12;
+const MOST_TILES: usize = 13;
 const MOST_ROWS: usize = 1500;
 
-pub fn write_report(out: impl Write, report: &Report, timeline: &Timeline) -> io::Result<()> {
+pub fn write_report(
+    out: impl Write,
+    AssessedReport { report, assessment }: &AssessedReport,
+    timeline: &Timeline,
+) -> io::Result<()> {
     let Report { host, window, header, samples: [first, last], .. } = report;
     let title = window.name.as_ref().map_or_else(|| host.clone(), |name| format!("{name} on {host}"));
     let began = (timeline.wall > WallTime(0)).then(|| window.start_time.get(..19)).flatten();
@@ -52,9 +43,11 @@ pub fn write_report(out: impl Write, report: &Report, timeline: &Timeline) -> io
     if let Some(model) = &header.simulated {
         page.banner(&format!("Simulated node ({model}): no hardware was measured."));
     }
+    page.findings(assessment);
     page.tiles(&tiles(report));
     grid::inside(report, FIGURES).into_iter().for_each(|table| page.grid(table));
     timelines::add(&mut page, timeline)?;
+    roofline::add(&mut page, window.name.as_deref().unwrap_or("all of it"), &report.total(), &report.regions);
     if !report.notes.is_empty() {
         page.heading("Notes");
         page.list(&Vec::from_iter(report.notes.iter().map(ToString::to_string)));
@@ -76,14 +69,30 @@ fn tiles(report: &Report) -> Vec<Tile> {
         value: optional(window.seconds, "s"),
         detail: format!("{} edges", window.edges.name()),
         doubt: None,
+        follows: "time".into(),
     };
     let own = window.values.iter().map(|(key, value)| Tile {
         label: key.clone(),
         value: quantity(*value, ""),
         detail: "given by the program".into(),
-        doubt: None,
+        ..Tile::default()
     });
-    let metrics = headline_tiles(&report.metrics);
+    let mut metrics = headline_tiles(&report.metrics);
+    // One thread on each core keeps all cores busy, and half of the threads.
+    if let Some(threads) = NodeFacts::of(&report.header).threads_per_core.filter(|&threads| threads > 1.0)
+        && let Some(at) = metrics.iter().position(|tile| tile.follows == "utilization")
+        && let Some(busy) = report.total().metric("utilization").and_then(|row| row.value)
+    {
+        metrics[at].label = "Hardware threads busy".into();
+        let cores = Tile {
+            label: "Cores busy, at most".into(),
+            value: quantity((busy * threads).min(1.0) * 100.0, "%"),
+            detail: format!("{threads:.0} threads to a core"),
+            doubt: metrics[at].doubt.clone(),
+            follows: format!("cores of {threads}"),
+        };
+        metrics.insert(at + 1, cores);
+    }
     // With few metrics, as in a virtual machine, the counts themselves are the news.
     let counts = report.summary.iter().filter(|row| metrics.len() < 3 && row.group.socket.is_none());
     let counts: Vec<_> = counts.filter_map(counter_tile).collect();
@@ -118,7 +127,13 @@ fn metric_tile(metrics: &[MetricRow], name: &str, label: &str) -> Option<Tile> {
     let node = rows().find(|row| row.socket.is_none() && row.value.is_some())?;
     let sockets: Vec<_> = rows().filter(|row| row.socket.is_some()).map(shown).collect();
     let detail = if sockets.len() > 1 { sockets.join(" | ") } else { String::new() };
-    Some(Tile { label: label.into(), value: shown(node), detail, doubt: doubt(node.quality) })
+    Some(Tile {
+        label: label.into(),
+        value: shown(node),
+        detail,
+        doubt: doubt(node.quality),
+        follows: name.into(),
+    })
 }
 
 fn counter_tile(row @ CounterRow { group, figure, .. }: &CounterRow) -> Option<Tile> {
@@ -131,6 +146,7 @@ fn counter_tile(row @ CounterRow { group, figure, .. }: &CounterRow) -> Option<T
         },
         detail: rate(row),
         doubt: doubt(figure.quality),
+        follows: format!("count of {}", group.label),
     })
 }
 

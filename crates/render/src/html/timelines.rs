@@ -9,7 +9,12 @@ use serde_json::{Value, json};
 use super::{Page, escaped};
 
 const STYLE: &str = include_str!("timelines.css");
-const SCRIPT: &str = concat!(include_str!("data.js"), include_str!("draw.js"), include_str!("interact.js"));
+const SCRIPT: &str = concat!(
+    include_str!("data.js"),
+    include_str!("draw.js"),
+    include_str!("tiles.js"),
+    include_str!("interact.js")
+);
 /// As in draw.js.
 const INKS: [&str; 5] = ["blue", "orange", "green", "purple", "grey"];
 
@@ -44,14 +49,18 @@ impl Plot<'_> {
         };
         format!(
             "<figure><figcaption>{title}</figcaption><div class=legend>{legend}</div>\
-             <canvas data-plot={position} role=img aria-label='{title}'></canvas></figure>"
+             <canvas data-plot={position} tabindex=0 role=application aria-label='{title}; the arrow keys read its values'></canvas></figure>"
         )
     }
 
     fn data(&self) -> Value {
         let trace = |(label, cells): &(String, Vec<TraceCell>)| json!({"label": label, "cells": cells.iter().map(packed).collect::<String>()});
         let traces: Vec<_> = self.traces.iter().map(trace).collect();
-        json!({"units": printable(&self.panel.units), "heat": self.is_heat(), "section": self.section, "traces": traces})
+        let Panel { name, topic, .. } = self.panel;
+        let tile = (*topic == Topic::Node).then(|| {
+            format!("{}{}", if self.panel.is_of_event() { "count of " } else { "" }, printable(name))
+        });
+        json!({"tile": tile, "units": printable(&self.panel.units), "heat": self.is_heat(), "section": self.section, "traces": traces})
     }
 }
 
@@ -70,7 +79,10 @@ fn plots((position, section): (usize, &Section)) -> Vec<Plot<'_>> {
             .traces
             .iter()
             .zip(&mut rows)
-            .map(|(trace, row)| (trace.label(panel.topic), cells(row)))
+            .map(|(trace, row)| match trace.socket.filter(|_| panel.topic == Topic::Cpus) {
+                Some(socket) => (format!("S{socket} {}", trace.label(panel.topic)), cells(row)),
+                None => (trace.label(panel.topic), cells(row)),
+            })
             .collect();
         let highest =
             |cells: &[TraceCell]| cells.iter().map(|cell| cell.low_mean_high()[2]).fold(f32::NAN, f32::max);
@@ -106,7 +118,7 @@ pub fn add(page: &mut Page, timeline: &Timeline) -> io::Result<()> {
         let note =
             if left_out > 0 { format!("the {left_out} shortest are left out; ") } else { String::new() };
         page.markup(&format!(
-            "<figure><figcaption>Windows</figcaption><div class=legend>{note}click one to zoom to it</div><canvas></canvas></figure>"
+            "<figure><figcaption>Windows</figcaption><div class=legend>{note}click one to zoom to it</div><canvas tabindex=0 role=application aria-label='Windows; the arrow keys name them, and Enter zooms to one'></canvas></figure>"
         ));
     }
     let (overview, figures) = grid(&[Topic::Sockets]);
@@ -132,7 +144,7 @@ pub fn add(page: &mut Page, timeline: &Timeline) -> io::Result<()> {
     // With no `<` in it, the data can neither end its element nor open a comment.
     let data = serde_json::to_string(&data(timeline, &plots))?.replace('<', "\\u003c");
     page.markup(&format!(
-        "</section><div id=selection></div><div id=tooltip hidden></div>\n\
+        "</section><div id=selection></div><div id=tooltip role=status hidden></div>\n\
          <script id=data type=application/json>{data}</script>\n<script>\n'use strict';\n{SCRIPT}</script>"
     ));
     Ok(())
@@ -140,11 +152,19 @@ pub fn add(page: &mut Page, timeline: &Timeline) -> io::Result<()> {
 
 fn toolbar(is_thinned: bool) -> String {
     let hidden = if is_thinned { "" } else { " hidden" };
+    let buttons = [
+        ("whole", "Show all", "All"),
+        ("closer", "Zoom in", "+"),
+        ("further", "Zoom out", "−"),
+        ("earlier", "Earlier", "←"),
+        ("later", "Later", "→"),
+    ];
+    let buttons = buttons
+        .map(|(id, name, sign)| format!("<button id={id} title='{name}' aria-label='{name}'>{sign}</button>"))
+        .concat();
     format!(
-        "<div class=toolbar><button id=whole>All</button>\
-         <button id=closer title='Zoom in'>+</button><button id=further title='Zoom out'>−</button>\
-         <button id=earlier title=Earlier>←</button><button id=later title=Later>→</button><span id=span></span>\
-         <select id=statistic{hidden}><option value=high>Heat maps: highest<option value=mean>Heat maps: mean\
+        "<div class=toolbar>{buttons}<span id=span></span>\
+         <select id=statistic aria-label='What heat maps show'{hidden}><option value=high>Heat maps: highest<option value=mean>Heat maps: mean\
          <option value=low>Heat maps: lowest</select><noscript>The timelines need JavaScript.</noscript>\
          <div class=legend><span>drag to zoom</span><span><i style='background:var(--window)'></i>window</span>\
          <span><i class=hatched></i>doubtful: point at it to see why</span></div></div>"
@@ -159,7 +179,7 @@ fn data(timeline: &Timeline, plots: &[Plot]) -> Value {
     };
     let windows = timeline.windows.iter().map(|span| {
         let name = format!("{:.60}", printable(&span.name));
-        json!({"name": name, "state": span.state, "from": to_the_nanosecond(span.from), "to": to_the_nanosecond(span.to)})
+        json!({"id": span.id, "name": name, "state": span.state, "from": to_the_nanosecond(span.from), "to": to_the_nanosecond(span.to)})
     });
     json!({
         "epochMs": timeline.wall.0 / 1_000_000,

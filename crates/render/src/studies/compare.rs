@@ -1,12 +1,14 @@
 //! The sections of a comparison's report.
 
-use hwtally_studies::compare::{Compared, Comparison, Ratio, SettingChange, Verdict};
+use hwtally_studies::compare::{Compared, Comparison, Crashes, Ratio, SettingChange, Verdict};
 
 use super::{
     Document, charts,
     phrases::{count_of, group_name, or_dash, percent, set_apart},
 };
 use crate::terminal::quantity;
+
+const MOST_GROUPS: usize = 200;
 
 impl Document {
     /// `a` and `b` name the two sides.
@@ -19,6 +21,10 @@ impl Document {
             blocks: Vec::new(),
         };
         document.sentences(windows.iter().map(verdict_on_time).collect());
+        let crashed = |Crashes { name, crashed: [in_a, in_b], runs: [of_a, of_b] }: &Crashes| {
+            format!("{name}: {in_b} of {of_b} runs crashed in B, and {in_a} of {of_a} in A.")
+        };
+        document.sentences(comparison.crashes.iter().map(crashed).collect());
         for (caption, chart) in charts::normalised_bars(windows) {
             document.figure(caption, chart);
         }
@@ -38,7 +44,12 @@ impl Document {
             };
             document.table(&["setting", "A", "B"], environment_changes.iter().map(row));
         }
-        windows.iter().for_each(|window| document.window(window));
+        windows.iter().take(MOST_GROUPS).for_each(|window| document.window(window));
+        if windows.len() > MOST_GROUPS {
+            document.sentences(vec![format!(
+                "Only the first {MOST_GROUPS} groups have tables; --json gives all."
+            )]);
+        }
         let apart = comparison
             .set_apart
             .iter()
@@ -48,8 +59,17 @@ impl Document {
     }
 
     fn window(&mut self, window: &Compared) {
-        let Compared { name, labels, seconds, slow_runs: [slow_a, slow_b], energy, values, counters, .. } =
-            window;
+        let Compared {
+            name,
+            labels,
+            seconds,
+            slow_runs: [slow_a, slow_b],
+            energy,
+            values,
+            metrics,
+            counters,
+            ..
+        } = window;
         let runs = count_of(seconds.runs_a, "run");
         self.heading(format!("{}: {runs} in A, {} in B", group_name(name, labels), seconds.runs_b));
         if seconds.verdict == Verdict::Missing {
@@ -61,7 +81,12 @@ impl Document {
             .chain(
                 values.iter().map(|(name, ratio)| row(name, if name == "seconds" { "s" } else { "" }, ratio)),
             )
-            .chain(counters.iter().map(|it| row(&it.counter.event, it.counter.dimension.name(), &it.ratio)));
+            .chain(
+                metrics
+                    .iter()
+                    .chain(counters)
+                    .map(|it| row(&it.counter.event, it.counter.dimension.name(), &it.ratio)),
+            );
         self.table(&["", ">mean of A", ">mean of B", ">B / A", ">95% interval", "verdict"], rows);
         if slow_a + slow_b > 0 {
             self.sentences(vec![format!(

@@ -120,6 +120,7 @@ fn verdict_words(verdict: Verdict) -> &'static str {
         Verdict::Unrelated => "Unrelated to run time",
         Verdict::Constant => "Did not vary",
         Verdict::Inconclusive => "Leaning one way, but within chance",
+        Verdict::Estimated => "Only estimated, which can hide a burst",
         Verdict::NotInSlowRuns => "Counted in no usable slow run",
         Verdict::TooFewRuns => "Counted in too few runs",
     }

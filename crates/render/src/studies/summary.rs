@@ -49,6 +49,9 @@ fn cause(ensemble: &Ensemble) -> String {
         let tested = leans || !ensemble.ruled_out.is_empty();
         return match (tested, ensemble.undecided.is_empty()) {
             (false, true) => "No counter was measured, so no cause can be named.",
+            _ if ensemble.undecided.iter().any(|finding| finding.verdict == Verdict::Estimated) => {
+                "Found no cause, but estimated counts can hide one. Take exact edges, and events that fit the counters."
+            }
             (false, false) => "Found no cause: the counters cover too few runs to test.",
             _ if ensemble.slow.is_empty() => {
                 "Found nothing: no counter explains the differences in run time."

@@ -11,11 +11,12 @@ use super::{
     report::{write_notes, write_sentences},
     table::{FIGURES, write_grid},
 };
-use crate::grid;
+use crate::{findings, grid};
 
 pub fn write_job(out: &mut dyn Write, job: &JobReport) -> io::Result<()> {
     let seconds = job.seconds.map_or("length unknown".into(), |seconds| quantity(seconds, "s"));
     writeln!(out, "{}: {seconds}\nfrom {:.19}Z", printable(&grid::job_title(job)), job.start_time)?;
+    write_sentences(out, "Findings", &findings::sentences(&job.assessment))?;
     write_sentences(
         out,
         "Outliers and imbalance",

@@ -11,6 +11,6 @@ mod windows;
 pub(crate) use cells::{counter_cell, marked, metric_cell};
 pub use job::write_job;
 pub use number::{grouped, quantity};
-pub use report::{write_notes, write_report};
+pub use report::{write_notes, write_report, write_sentences};
 pub use table::write_table;
 pub use windows::write_windows;

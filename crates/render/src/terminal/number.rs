@@ -16,7 +16,7 @@ pub fn quantity(value: f64, units: &str) -> String {
         (_, size) => {
             let prefixes = [(1e15, "P"), (1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
             let fitting = prefixes.into_iter().find(|(factor, _)| size >= *factor);
-            let takes_prefix = matches!(units, "B" | "B/s" | "Hz" | "J" | "W" | "1/s");
+            let takes_prefix = matches!(units, "B" | "B/s" | "Hz" | "J" | "W" | "1/s" | "flop/s");
             fitting.filter(|_| takes_prefix).map_or((value, ""), |(factor, prefix)| (value / factor, prefix))
         }
     };

@@ -7,6 +7,7 @@ use std::{
 
 use hwtally_model::{Quality, WindowState, printable};
 use hwtally_query::{By, CounterRow, Note, Report, ScopeKind};
+use hwtally_studies::findings::AssessedReport;
 
 use super::{
     cells::{counter_cell, mark_of, metric_cell, trend_cell},
@@ -15,13 +16,17 @@ use super::{
     table::{FIGURES, WIDTH, write_grid, write_table},
     windows::{attachments, start_time},
 };
-use crate::grid;
+use crate::{findings, grid};
 
 /// With more sockets than this, each gets a row in the place of a column.
 const MOST_SOCKET_COLUMNS: usize = 2;
 
-pub fn write_report(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+pub fn write_report(
+    out: &mut dyn Write,
+    AssessedReport { report, assessment }: &AssessedReport,
+) -> io::Result<()> {
     write_heading(out, report)?;
+    write_sentences(out, "Findings", &findings::sentences(assessment))?;
     let sockets: BTreeSet<u32> = report.summary.iter().filter_map(|row| row.group.socket).collect();
     let has_columns = (2..=MOST_SOCKET_COLUMNS).contains(&sockets.len());
     let columns: Vec<Option<u32>> =
@@ -129,7 +134,7 @@ pub fn write_notes(out: &mut dyn Write, notes: &[Note]) -> io::Result<()> {
     write_sentences(out, "Notes", notes)
 }
 
-pub(super) fn write_sentences(out: &mut dyn Write, heading: &str, notes: &[Note]) -> io::Result<()> {
+pub fn write_sentences(out: &mut dyn Write, heading: &str, notes: &[Note]) -> io::Result<()> {
     if !notes.is_empty() {
         writeln!(out, "\n{heading}")?;
     }

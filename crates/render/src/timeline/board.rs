@@ -21,9 +21,21 @@ pub struct Panel {
     /// `%` stands for a fraction of one.
     pub units: String,
     pub traces: Vec<Trace>,
+    /// In a snapshot, the whole node's figure, where the traces are by socket.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<TraceValue>,
 }
 
 impl Panel {
+    pub fn is_of_event(&self) -> bool {
+        self.event.is_some()
+    }
+
+    /// Whether this has the node's figure for `other`.
+    pub(super) fn is_node_of(&self, other: &Panel) -> bool {
+        (&self.event, &self.name) == (&other.event, &other.name) && other.topic.instance().is_none()
+    }
+
     /// Whether `other`, of another header, shows the same thing. An event is known by its id, not its label.
     pub(super) fn is_same(&self, other: &Panel) -> bool {
         (self.topic, &self.event) == (other.topic, &other.event)
@@ -74,6 +86,11 @@ impl Trace {
 
     /// Such as `socket 1`, `CPU 17`, `S1 CHA 4` or `eth0`.
     pub fn label(&self, topic: Topic) -> String {
+        if let Feed::Bit(word, bit) = &self.source
+            && let Some(name) = catalogue::bit_name(word.name(), *bit)
+        {
+            return format!("S{} {name}", self.socket.unwrap_or_default());
+        }
         if let Some(device) = &self.device {
             return printable(device).into();
         }
@@ -95,12 +112,21 @@ pub struct Dashboard {
 
 impl Dashboard {
     /// For totals that have the header of `totals`. It has at most `most(topic)` panels of each topic. Metrics come before the events behind them.
-    pub fn new(totals: &Totals, most: impl Fn(Topic) -> usize) -> Dashboard {
+    /// `is_asked_for` adds metrics that have no panel by default, and `needs_node` picks those of [`Topic::Node`].
+    pub fn new(
+        totals: &Totals,
+        most: impl Fn(Topic) -> usize,
+        is_asked_for: &dyn Fn(&str) -> bool,
+        needs_node: impl Fn(&Panel) -> bool,
+    ) -> Dashboard {
         let header = totals.header();
         let metrics = Metrics::new(header, By::Instance);
         let rows = metrics.evaluate(totals);
         let mut board = Dashboard { panels: Vec::new(), metrics };
-        for panel in metric_panels(header, &rows).into_iter().chain(event_panels(header)) {
+        let mut panels = metric_panels(header, &rows, is_asked_for);
+        panels.extend(event_panels(header));
+        panels.retain(|panel| panel.topic != Topic::Node || needs_node(panel));
+        for panel in panels {
             let kept = board.panels.iter().filter(|kept| kept.topic == panel.topic).count();
             if !panel.traces.is_empty() && kept < most(panel.topic) {
                 board.panels.push(panel);
@@ -153,25 +179,30 @@ impl Dashboard {
     }
 }
 
-fn metric_panels(header: &Header, rows: &[MetricRow]) -> Vec<Panel> {
+fn metric_panels(header: &Header, rows: &[MetricRow], is_asked_for: &dyn Fn(&str) -> bool) -> Vec<Panel> {
     let has = |name: &str| rows.iter().any(|row| row.name == name);
-    let is_redundant = |name| name == catalogue::TOTAL_BANDWIDTH && has("dram_read_bandwidth");
-    let by_socket = catalogue::BY_SOCKET.iter().copied().filter(|(name, _)| !is_redundant(*name));
+    let is_redundant = |name: &str| name == catalogue::TOTAL_BANDWIDTH && has("dram_read_bandwidth");
+    let by_socket = catalogue::BY_SOCKET.iter().copied().filter(|(name, _)| !is_redundant(name));
     // The catalogue picks among the processor's many metrics. All others are shown, under their names.
     let is_shown = |row: &MetricRow| {
         let is_of_processor =
             matches!(row.place_kind, PlaceKind::Cpu | PlaceKind::Box | PlaceKind::Die | PlaceKind::Socket);
         let is_custom = header.metrics.iter().any(|metric| metric.name == row.name);
-        is_custom || !(is_of_processor || row.grows_with_time || catalogue::lists(&row.name))
+        let is_listed = catalogue::lists(&row.name) && !is_redundant(&row.name);
+        is_custom
+            || !is_listed && is_asked_for(&row.name)
+            || !(is_of_processor || row.grows_with_time || catalogue::lists(&row.name))
     };
     let firsts = rows.chunk_by(|a, b| a.name == b.name).map(|rows| &rows[0]);
+    let of_node = firsts.clone().map(|row| (Topic::Node, row.name.as_str(), row.name.as_str()));
     let others = firsts.filter(|row| is_shown(row)).map(|row| (row.name.as_str(), row.name.as_str()));
     let wanted = (by_socket.chain(others.clone()).map(|(name, title)| (Topic::Sockets, name, title)))
         .chain(catalogue::THROTTLING.iter().map(|&(name, title)| (Topic::Throttling, name, title)))
         .chain(catalogue::BY_INSTANCE.iter().copied())
         .chain(others.flat_map(|(name, title)| {
             [Topic::Cpus, Topic::Chas, Topic::Channels, Topic::Devices].map(|it| (it, name, title))
-        }));
+        }))
+        .chain(of_node);
 
     let panel = |(topic, name, title): (Topic, &str, &str)| {
         let named = || rows.iter().enumerate().filter(|(_, row)| row.name == name);
@@ -182,13 +213,14 @@ fn metric_panels(header: &Header, rows: &[MetricRow]) -> Vec<Panel> {
         let has_sockets = named().any(|(_, row)| is_by_socket(row));
         let belongs = |row: &MetricRow| match topic.instance() {
             Some(_) => row.unit.and_then(|unit| Topic::of_instances(unit, row.place_kind)) == Some(topic),
-            None => row.index.is_none() && row.socket.is_some() == has_sockets,
+            None => row.index.is_none() && row.socket.is_some() == (has_sockets && topic != Topic::Node),
         };
         let traces = named().filter(|(_, row)| belongs(row));
         Some(Panel {
             topic,
             name: name.into(),
             event: None,
+            node: None,
             title: title.into(),
             units: catalogue::shown_units(name, &named().next()?.1.units).into(),
             traces: traces
@@ -223,6 +255,8 @@ fn event_panels(header: &Header) -> Vec<Panel> {
             panels.push(Panel { units: "%".into(), traces, ..event_panel(Topic::StatusBits, title, places) });
         }
     }
+    let of_node = groups(header, By::Node).into_iter().filter(|group| group.kind != Kind::Bits);
+    panels.extend(of_node.map(|group| event_panel(Topic::Node, &group.label.clone(), &[group])));
     for places in groups(header, By::Instance).chunk_by(Group::is_same_event) {
         let topic =
             Topic::of_instances(places[0].unit, places[0].place_kind).filter(|_| places[0].index.is_some());
@@ -248,6 +282,7 @@ fn event_panel(topic: Topic, title: &str, places: &[Group]) -> Panel {
         topic,
         name: label.clone(),
         event: Some(event.clone()),
+        node: None,
         title: title.into(),
         units,
         traces: places.iter().map(trace).collect(),

@@ -2,6 +2,22 @@
 
 use super::topic::Topic;
 
+/// The metrics that may head a page, the most telling first.
+pub const HEADLINES: [(&str, &str); 12] = [
+    ("dram_read_bandwidth", "DRAM read"),
+    ("dram_write_bandwidth", "DRAM write"),
+    ("utilization", "CPUs busy"),
+    ("frequency", "Core clock"),
+    ("ipc", "Instructions per cycle"),
+    ("flops", "Floating-point rate"),
+    ("sf_eviction_rate", "Snoop-filter evictions"),
+    ("package_power", "Package power"),
+    ("dram_power", "DRAM power"),
+    ("package_energy", "Package energy"),
+    ("throttled_ratio", "Slowed by power limit"),
+    ("dram_page_hit_ratio", "DRAM page hits"),
+];
+
 /// Metrics by socket, with their titles, the most telling first.
 pub const BY_SOCKET: &[(&str, &str)] = &[
     ("dram_read_bandwidth", "DRAM read"),
@@ -33,10 +49,29 @@ pub const LEVELS: &[(Topic, &str, &str)] = &[
 
 /// Status words, with the bits that tell the present state; the others are sticky copies.
 pub const STATUS_WORDS: &[(&str, &str, u64)] = &[
-    ("THERM_STATUS", "Thermal status: bit 0 is too hot, bit 10 the power limit", 0x401),
-    ("CORE_LIMIT_REASONS", "Core clock limit reasons, by bit", 0xffff),
+    ("THERM_STATUS", "Thermal status", 0x401),
+    ("CORE_LIMIT_REASONS", "Why the core clock was limited (names as on Haswell-EP)", 0xffff),
     ("RING_LIMIT_REASONS", "Mesh clock limit reasons, by bit", 0xffff),
 ];
+
+/// What a bit of a status word means. Intel publishes no layout of the limit reasons that fits Skylake-SP, but
+/// the bits seen on one fit that of Haswell-EP.
+pub fn bit_name(word: &str, bit: u32) -> Option<&'static str> {
+    Some(match (word.to_ascii_uppercase().as_str(), bit) {
+        ("THERM_STATUS", 0) | ("CORE_LIMIT_REASONS", 1) => "too hot",
+        ("THERM_STATUS", 10) | ("CORE_LIMIT_REASONS", 2) => "power limit",
+        ("CORE_LIMIT_REASONS", 0) => "PROCHOT signal",
+        ("CORE_LIMIT_REASONS", 3) => "platform's request",
+        ("CORE_LIMIT_REASONS", 5) => "low utilisation",
+        ("CORE_LIMIT_REASONS", 6) => "voltage regulator too hot",
+        ("CORE_LIMIT_REASONS", 8) => "electrical limit",
+        ("CORE_LIMIT_REASONS", 10) => "multi-core turbo limit",
+        ("CORE_LIMIT_REASONS", 13) => "below the base clock",
+        ("CORE_LIMIT_REASONS", 14) => "below the turbo clock",
+        ("CORE_LIMIT_REASONS", 15) => "below the OS's request",
+        _ => return None,
+    })
+}
 
 /// Metrics for each CPU, CHA or channel.
 pub const BY_INSTANCE: &[(Topic, &str, &str)] = &[

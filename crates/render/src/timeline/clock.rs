@@ -10,6 +10,7 @@ const MOST_WINDOWS: usize = 2000;
 
 /// A window, in seconds on the timeline. It may reach past either end.
 pub struct WindowSpan {
+    pub id: hwtally_model::WindowId,
     pub name: String,
     pub state: WindowState,
     pub from: f64,
@@ -48,9 +49,9 @@ impl Axis {
 
     /// The spans of the windows that reach into the axis, and how many more there are.
     pub fn place(&self, windows: Vec<Window>) -> (Vec<WindowSpan>, usize) {
-        let span = |Window { name, state, start, end, .. }| {
+        let span = |Window { id, name, state, start, end, .. }| {
             let (from, to) = (self.seconds_at(&start), end.map_or(self.seconds, |end| self.seconds_at(&end)));
-            (to > 1e-9 && from < self.seconds - 1e-9).then_some(WindowSpan { name, state, from, to })
+            (to > 1e-9 && from < self.seconds - 1e-9).then_some(WindowSpan { id, name, state, from, to })
         };
         let mut spans: Vec<_> = windows.into_iter().filter_map(span).collect();
         let left_out = spans.len().saturating_sub(MOST_WINDOWS);

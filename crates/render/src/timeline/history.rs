@@ -2,14 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use hwtally_model::{Header, Sequence, Tsc, WallTime, wrap::READ_SKEW_SECONDS};
+use hwtally_model::{Header, Sequence, Tsc, Unit, WallTime, wrap::READ_SKEW_SECONDS};
 use hwtally_store::{Interval, Intervals, Recording};
 
 use super::{Dashboard, Panel, TimeSlice, Topic, TraceCell, WindowSpan, clock::Axis, thin::Thinner};
 use hwtally_query::{Result, Scoper, Selection, Totals};
 
 /// For each topic, the most panels and the most cells. The cells decide the size of an HTML report.
-const BUDGETS: [(Topic, usize, usize); 8] = [
+const BUDGETS: [(Topic, usize, usize); 9] = [
     (Topic::Sockets, 32, 56_000),
     (Topic::Throttling, 4, 12_000),
     (Topic::StatusBits, 3, 14_000),
@@ -18,6 +18,7 @@ const BUDGETS: [(Topic, usize, usize); 8] = [
     (Topic::Channels, 1, 10_000),
     (Topic::Devices, 24, 16_000),
     (Topic::Events, 96, 26_000),
+    (Topic::Node, 24, 12_000),
 ];
 const MOST_COLUMNS: usize = 4096;
 /// Marks can leave microseconds between samples. Counters that move in steps, as energy does each
@@ -52,9 +53,15 @@ pub struct Timeline {
 }
 
 fn board(totals: &Totals) -> Dashboard {
-    Dashboard::new(totals, |topic| {
-        BUDGETS.iter().find(|budget| budget.0 == topic).map_or(0, |budget| budget.1)
-    })
+    let most = |topic| BUDGETS.iter().find(|budget| budget.0 == topic).map_or(0, |budget| budget.1);
+    // Where the cores count nothing, events head the page.
+    let has_counters =
+        totals.header().series.iter().any(|it| it.unit == Unit::Core && it.unavailable.is_none());
+    let has_tile = |panel: &Panel| match panel.is_of_event() {
+        true => !has_counters,
+        false => super::HEADLINES.iter().any(|(name, _)| *name == panel.name),
+    };
+    Dashboard::new(totals, most, &|_| false, has_tile)
 }
 
 impl Timeline {

@@ -11,7 +11,7 @@ mod thin;
 mod topic;
 
 pub use board::{Dashboard, Panel, Trace, TraceValue};
-pub use catalogue::shown_units;
+pub use catalogue::{HEADLINES, bit_name, shown_units};
 pub use clock::WindowSpan;
 pub use history::{Section, Timeline};
 pub use ledger::{Ledger, RunningTotal, Scrape};

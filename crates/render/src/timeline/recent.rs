@@ -5,8 +5,9 @@ use std::sync::Arc;
 use hwtally_model::{Edge, Header, Sequence, Tsc, WallTime};
 use hwtally_store::{Recording, RunSpan};
 use serde::Serialize;
+use wildmatch::WildMatch;
 
-use super::{Dashboard, Panel};
+use super::{Dashboard, Panel, Topic};
 use hwtally_query::{Result, Selection, Selector, Totals, WindowRow, WindowRows, timestamp};
 
 /// The newest sample whose counts no later finding of a takeover can withdraw.
@@ -57,10 +58,29 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn take(recording: &Recording, sample: Sequence, seconds: f64) -> Result<Snapshot> {
+        Snapshot::of_matching(recording, sample, seconds, &[])
+    }
+
+    /// With any `patterns`, it has only the events and metrics that match one.
+    pub fn of_matching(
+        recording: &Recording,
+        sample: Sequence,
+        seconds: f64,
+        patterns: &[String],
+    ) -> Result<Snapshot> {
+        let patterns: Vec<_> = patterns.iter().map(|it| WildMatch::new_case_insensitive(it)).collect();
+        let matches = |name: &str| patterns.iter().any(|pattern| pattern.matches(name));
         let totals = totals_before(recording, sample, seconds)?;
         let header = totals.header().clone();
-        let mut board = Dashboard::new(&totals, |_| usize::MAX);
+        let mut board = Dashboard::new(&totals, |_| usize::MAX, &matches, |_| true);
         board.read(&totals);
+        let wanted = board.panels.into_iter().filter(|panel| patterns.is_empty() || matches(&panel.name));
+        let (of_node, mut panels): (Vec<_>, Vec<_>) = wanted.partition(|panel| panel.topic == Topic::Node);
+        for panel in panels.iter_mut().filter(|panel| panel.traces.iter().all(|trace| trace.socket.is_some()))
+        {
+            panel.node =
+                of_node.iter().find(|it| it.is_node_of(panel)).map(|it| it.traces[0].reading.clone());
+        }
 
         let (tsc, wall) =
             recording.samples(sample..).advance()?.map_or(Default::default(), |(_, it)| (it.tsc, it.wall));
@@ -83,7 +103,7 @@ impl Snapshot {
             sample,
             time: timestamp(wall),
             seconds: totals.seconds(),
-            panels: board.panels,
+            panels,
             windows,
             header,
             wall,

@@ -17,6 +17,8 @@ pub enum Topic {
     Devices,
     /// Every event by socket.
     Events,
+    /// The whole node's figure for a panel that is by socket.
+    Node,
 }
 
 impl Topic {
@@ -38,7 +40,7 @@ impl Topic {
             Topic::Chas => Some("CHA"),
             Topic::Channels => Some("ch"),
             Topic::Devices => Some("device"),
-            Topic::Sockets | Topic::Throttling | Topic::Events => None,
+            Topic::Sockets | Topic::Throttling | Topic::Events | Topic::Node => None,
         }
     }
 }

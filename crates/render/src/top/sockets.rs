@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use crate::timeline::{Panel, Snapshot};
+use crate::timeline::{Panel, Snapshot, TraceValue};
 use hwtally_model::printable;
 use ratatui::{
     style::Stylize,
@@ -18,7 +18,7 @@ const TALLEST: f64 = 0.75;
 
 pub fn lines(panels: &[&Panel], history: &VecDeque<Snapshot>, width: usize) -> Vec<Line<'static>> {
     let traces = panels.iter().flat_map(|panel| &panel.traces);
-    let mut sockets = Vec::from_iter(traces.map(|trace| trace.socket).collect::<BTreeSet<_>>());
+    let mut sockets = Vec::from_iter(traces.map(|trace| trace.socket).chain([None]).collect::<BTreeSet<_>>());
     sockets.sort_by_key(Option::is_none);
     // More sockets than fit side by side get another table below.
     let across = (width.saturating_sub(SHORTEST_TITLE) / COLUMN).max(1);
@@ -39,10 +39,10 @@ fn table(
     let head: String = sockets.iter().map(|socket| format!("{:>1$} ", name(socket), COLUMN - 1)).collect();
 
     let row = |panel: &&Panel| {
-        let figure = |socket: &Option<u32>| match panel.traces.iter().find(|trace| trace.socket == *socket) {
-            Some(trace) => {
-                let figure = quantity(trace.reading.value, &panel.units);
-                Span::from(format!("{figure:>0$}{1}", COLUMN - 1, sign(&trace.reading)))
+        let figure = |socket: &Option<u32>| match reading(panel, *socket) {
+            Some(reading) => {
+                let figure = quantity(reading.value, &panel.units);
+                Span::from(format!("{figure:>0$}{1}", COLUMN - 1, sign(reading)))
             }
             None => " ".repeat(COLUMN).into(),
         };
@@ -51,6 +51,11 @@ fn table(
         [title].into_iter().chain(sockets.iter().map(figure)).chain([trend]).collect()
     };
     [Line::from(format!("{:titles$}{head}", "")).bold()].into_iter().chain(panels.iter().map(row)).collect()
+}
+
+fn reading(panel: &Panel, socket: Option<u32>) -> Option<&TraceValue> {
+    let own = panel.traces.iter().find(|trace| trace.socket == socket).map(|trace| &trace.reading);
+    own.or(panel.node.as_ref().filter(|_| socket.is_none()))
 }
 
 /// The sum over `sockets`, from zero up to its highest. It is blank where any of them has no value.

@@ -12,6 +12,11 @@ const fn core(code: Code) -> Code {
     code.and(bits(35, 32) | bit(40), 0)
 }
 
+/// The same for an event above 0xFF.
+const fn high(code: Code) -> Code {
+    code.and(bits(35, 32) | bit(40), bit(32))
+}
+
 pub const CORE: Codes = Codes {
     // The flop event needs its odd neighbour.
     counters: |selector| if selector & (bits(35, 32) | 0xFF) == 0x03 { 0b01_0101 } else { u32::MAX },
@@ -21,6 +26,15 @@ pub const CORE: Codes = Codes {
         core(exactly(0xC2, 0, Branches)),
         core(exactly(0xC3, 0, BranchMisses)),
         core(exactly(0xA9, 0, FrontendSlots)),
+        core(exactly(0xC1, 0, RetiringSlots)),
+        core(exactly(0xAA, 0x07, RetiringSlots)),
+        core(exactly(0xAA, 0x07, BadSpeculationSlots)),
+        high(exactly(0xA0, 0x01, FrontendSlots)),
+        high(exactly(0xA0, 0x01, StarvedCycles)).threshold(6),
+        high(exactly(0xA0, 0x01, StarvedCycles)).threshold(8),
+        high(exactly(0xA0, 0x1E, BackendSlots)),
+        core(exactly(0xD6, 0x02, Stalls)),
+        core(exactly(0xD6, 0xA2, MemoryStalls)),
         core(with_bits(0x03, 0x0F, Flops)),
         core(with_bits(0x60, 0x80, L1Fills)),
         core(with_bits(0x64, 0x08, L2Fills)),

@@ -42,6 +42,8 @@ const EARLY_CORE: &[Code] = &[
     exactly(0xF1, 0x1F, L2Fills),
     exactly(0xB0, 0x10, L3Misses),
     exactly(0xA3, 0x14, MemoryStalls).threshold(20),
+    exactly(0x9C, 0x01, StarvedCycles).threshold(4),
+    exactly(0x9C, 0x01, StarvedCycles).threshold(5),
     with_bits(0xEF, 0x02, EvictionSnoops),
 ];
 
@@ -54,7 +56,15 @@ pub const SKYLAKE_CORE: Codes = Codes {
         0xB7 | 0xBB | 0xC6 | 0xCD | 0xD0..=0xD4 => 0x0F,
         _ => 0xFF,
     },
-    ..Codes::of(&[CORE, EARLY_CORE, &[exactly(0xA2, 0x01, Stalls), exactly(0x0E, 0x01, RetiringSlots)]])
+    ..Codes::of(&[
+        CORE,
+        EARLY_CORE,
+        &[
+            exactly(0xA2, 0x01, Stalls),
+            exactly(0x0E, 0x01, RetiringSlots),
+            exactly(0x0E, 0x01, BadSpeculationSlots),
+        ],
+    ])
 };
 
 const CHA: &[Code] = &[

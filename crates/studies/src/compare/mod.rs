@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use hwtally_model::Labels;
 use serde::Serialize;
 
-pub use gate::Gate;
+pub use gate::{Gate, Limit};
 pub use ratio::{Ratio, Verdict};
 
 use crate::{
@@ -30,7 +30,38 @@ pub struct Comparison {
     /// False if a side is only logs, which say nothing of their node.
     pub environments_compared: bool,
     pub set_apart: BTreeMap<&'static str, Vec<SetApart>>,
+    /// The names of which a larger share of the runs crashed in B than in A.
+    pub crashes: Vec<Crashes>,
     pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Crashes {
+    pub name: String,
+    /// In A and in B.
+    pub crashed: [usize; 2],
+    pub runs: [usize; 2],
+}
+
+/// A name that A lacks is set against all of A's runs.
+fn crashes(a: &Runs, b: &Runs) -> Vec<Crashes> {
+    let count = |side: &Runs, name: Option<&str>| {
+        let is_named = |own: &str| name.is_none_or(|name| name == own);
+        let crashed = side.set_apart.iter().filter(|run| run.has_crashed && is_named(&run.name)).count();
+        (crashed, crashed + side.runs.iter().filter(|run| is_named(&run.name)).count())
+    };
+    let names: BTreeSet<&str> =
+        b.set_apart.iter().filter(|run| run.has_crashed).map(|run| &*run.name).collect();
+    let of_name = |name: &str| {
+        let in_a = Some(count(a, Some(name))).filter(|(_, runs)| *runs > 0).unwrap_or_else(|| count(a, None));
+        let in_b = count(b, Some(name));
+        (in_b.0 * in_a.1 > in_a.0 * in_b.1).then(|| Crashes {
+            name: name.into(),
+            crashed: [in_a.0, in_b.0],
+            runs: [in_a.1, in_b.1],
+        })
+    };
+    names.into_iter().filter_map(of_name).collect()
 }
 
 /// The runs of one window name and label group.
@@ -43,7 +74,8 @@ pub struct Compared {
     pub slow_runs: [usize; 2],
     pub energy: BTreeMap<&'static str, Ratio>,
     pub values: BTreeMap<String, Ratio>,
-    /// The greatest significant change first. Their p-values are corrected for their number.
+    /// Both have the greatest significant change first.
+    pub metrics: Vec<ComparedCounter>,
     pub counters: Vec<ComparedCounter>,
     /// The times of each side, fastest first.
     #[serde(skip)]
@@ -115,7 +147,7 @@ impl Comparison {
             });
             names = BTreeMap::from([(in_a.clone(), sides)]);
         }
-        let mut windows = Vec::new();
+        let mut all = Vec::new();
         for (name, sides) in names {
             let (keys, changed) = sort_labels(&sides, ignored);
             let new: Vec<_> = changed.into_iter().filter(|change| !changes.contains(change)).collect();
@@ -126,8 +158,11 @@ impl Comparison {
             groups.sort_by_key(|(_, sides)| {
                 sides.each_ref().map(|side| *side.members.first().unwrap_or(&usize::MAX))
             });
-            windows.extend(groups.into_iter().map(|(labels, sides)| Compared::of(&name, labels, &sides)));
+            all.extend(groups.into_iter().map(|(labels, sides)| (name.clone(), labels, sides)));
         }
+        let risk = ratio::SIGNIFICANCE / all.len() as f64;
+        let windows =
+            all.into_iter().map(|(name, labels, sides)| Compared::of(&name, labels, &sides, risk)).collect();
         let mut notes = notes_by_side(&a.caveats(), &b.caveats());
         notes.extend(note_on_namesakes(a.measured().chain(b.measured()).map(|column| &column.counter)));
         Comparison {
@@ -136,6 +171,7 @@ impl Comparison {
             environment_changes: changes,
             environments_compared,
             set_apart: BTreeMap::from([("a", a.set_apart.clone()), ("b", b.set_apart.clone())]),
+            crashes: crashes(a, b),
             notes,
         }
     }
@@ -161,8 +197,18 @@ fn sort_labels(sides: &[Side; 2], ignored: &[String]) -> (Vec<String>, Vec<Setti
     for side in [&mut a, &mut b] {
         side.retain(|key, _| !grouping.contains(key));
     }
-    grouping.retain(|key| !ignored.iter().any(|ignored| ignored == key));
+    grouping.retain(|key| !ignored.iter().any(|ignored| ignored == key) && !numbers_runs(sides, key));
     (grouping.into_iter().map(String::from).collect(), changes_between("label.", &a, &b))
+}
+
+/// Whether no two runs of a side have the same value of this label, as with `step=N`.
+fn numbers_runs(sides: &[Side; 2], key: &str) -> bool {
+    let is_unique = |side: &Side| {
+        let mut seen = HashSet::new();
+        side.runs().filter_map(|run| run.labels.get(key)).all(|value| seen.insert(value))
+    };
+    sides.iter().all(is_unique)
+        && sides.iter().any(|side| side.runs().filter(|run| run.labels.contains_key(key)).count() > 1)
 }
 
 fn changes_between<T: Ord + AsRef<str>>(
@@ -181,30 +227,33 @@ fn changes_between<T: Ord + AsRef<str>>(
 }
 
 impl Compared {
-    fn of(name: &str, labels: Labels, sides: &[Side; 2]) -> Compared {
+    /// Half of the `risk` of a false alarm goes to the time, and all other ratios share the rest.
+    fn of(name: &str, labels: Labels, sides: &[Side; 2], risk: f64) -> Compared {
         let [a, b] = sides;
-        let sorted = sides.each_ref().map(|side| {
-            let mut seconds: Vec<_> = side.runs().map(|run| run.seconds).collect();
+        let keys: BTreeSet<_> = a.runs().chain(b.runs()).flat_map(|run| run.values.keys()).collect();
+        let in_a: HashSet<_> = a.table.measured().map(|column| &column.counter).collect();
+        let only_in_b = b.table.measured().filter(|column| !in_a.contains(&column.counter));
+        let columns: Vec<_> = a.table.measured().chain(only_in_b).map(|column| &column.counter).collect();
+        let small_risk = risk / 2.0 / (keys.len() + columns.len()) as f64;
+        let times = sides.each_ref().map(|side| Vec::from_iter(side.runs().map(|run| run.seconds)));
+        let sorted = times.clone().map(|mut seconds| {
             seconds.sort_by(f64::total_cmp);
             seconds
         });
         let attached = |key: &String| {
             let values =
                 |side: &Side| side.runs().filter_map(|run| run.values.get(key).copied()).collect::<Vec<_>>();
-            (key.clone(), Ratio::of(&values(a), &values(b)))
+            (key.clone(), Ratio::of(&values(a), &values(b), small_risk))
         };
-        let keys: BTreeSet<_> = a.runs().chain(b.runs()).flat_map(|run| run.values.keys()).collect();
-        let in_a: HashSet<_> = a.table.measured().map(|column| &column.counter).collect();
-        let only_in_b = b.table.measured().filter(|column| !in_a.contains(&column.counter));
         let (mut energy, mut counters) = (BTreeMap::new(), Vec::new());
-        for counter in a.table.measured().chain(only_in_b).map(|column| &column.counter) {
-            let ratio = Ratio::of(&a.counts(counter), &b.counts(counter));
+        for counter in columns {
+            let ratio = Ratio::of(&a.counts(counter), &b.counts(counter), small_risk);
             match ENERGY.iter().find(|(_, event)| counter.is_standard && *event == counter.event) {
                 Some(&(metric, _)) => drop(energy.insert(metric, ratio)),
+                None if counter.is_metric() && ENERGY.iter().any(|(metric, _)| *metric == counter.event) => {}
                 None => counters.push(ComparedCounter { counter: counter.clone(), ratio }),
             }
         }
-        Ratio::judge_together(counters.iter_mut().map(|counter| &mut counter.ratio).collect());
         // The second sort is stable, so what never counted ends up last.
         counters.sort_by_key(|counter| counter.ratio.a == Some(0.0) && counter.ratio.b == Some(0.0));
         counters.sort_by(|x, y| y.ratio.clear_change().total_cmp(&x.ratio.clear_change()));
@@ -212,10 +261,12 @@ impl Compared {
             let limit = median(seconds).unwrap_or(0.0) * (1.0 + Settings::default().slow);
             seconds.iter().filter(|&&time| time > limit).count()
         });
+        let (metrics, counters) = counters.into_iter().partition(|it| it.counter.is_metric());
         Compared {
+            metrics,
             name: name.into(),
             labels,
-            seconds: Ratio::of(&sorted[0], &sorted[1]),
+            seconds: Ratio::of(&times[0], &times[1], risk / 2.0),
             slow_runs,
             energy,
             values: keys.into_iter().map(attached).collect(),

@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 
-use crate::stats::{Ranked, Welch, finite, holm, mean};
+use crate::stats::{Ranked, Welch, finite, mean};
 
-const SIGNIFICANCE: f64 = 0.05;
+/// The chance that a comparison of like runs calls any difference at all.
+pub(super) const SIGNIFICANCE: f64 = 0.05;
 /// Two runs say next to nothing about the spread.
 const LEAST_RUNS: usize = 3;
 
@@ -20,7 +21,7 @@ pub enum Verdict {
     Missing,
 }
 
-/// The means of both sides, and b / a with its 95% interval.
+/// The means of both sides, and b / a with its interval. All the intervals of a comparison hold together 95 times in 100.
 #[derive(Clone, Debug, Serialize)]
 pub struct Ratio {
     pub a: Option<f64>,
@@ -30,6 +31,7 @@ pub struct Ratio {
     pub ratio: Option<f64>,
     pub low: Option<f64>,
     pub high: Option<f64>,
+    /// Corrected for the number of ratios, so it is under 0.05 just when the interval leaves out 1.
     pub p: Option<f64>,
     pub significant: bool,
     pub verdict: Verdict,
@@ -38,11 +40,12 @@ pub struct Ratio {
 }
 
 impl Ratio {
-    pub fn of(a: &[f64], b: &[f64]) -> Ratio {
+    /// Each side is in the order of time. `risk` is this ratio's part of the chance of a false alarm.
+    pub fn of(a: &[f64], b: &[f64], risk: f64) -> Ratio {
         let (mean_a, mean_b) = (mean(a), mean(b));
         let enough = a.len().min(b.len()) >= LEAST_RUNS;
-        let welch = Welch::new(a, b).filter(|_| enough);
-        let interval = welch.and_then(Welch::ratio_interval);
+        let welch = Welch::with_drift(a, b).filter(|_| enough);
+        let interval = welch.and_then(|welch| welch.ratio_interval(risk));
         let reason = match (mean_a, mean_b) {
             (None, None) => Some("not measured in A or B".into()),
             (None, _) => Some("not measured in A".into()),
@@ -62,7 +65,9 @@ impl Ratio {
                 |(low, _)| if a.iter().chain(b).all(|&value| value >= 0.0) { low.max(0.0) } else { low },
             ),
             high: interval.map(|(_, high)| high),
-            p: enough.then(|| welch.and_then(Welch::p).unwrap_or_else(|| p_by_ranks(a, b))),
+            p: enough
+                .then(|| welch.and_then(Welch::p).unwrap_or_else(|| p_by_ranks(a, b)))
+                .map(|p| (p * SIGNIFICANCE / risk).min(1.0)),
             significant: false,
             verdict: Verdict::Missing,
             reason,
@@ -86,12 +91,6 @@ impl Ratio {
     pub(super) fn clear_change(&self) -> f64 {
         if self.significant { self.ratio.map_or(f64::INFINITY, |ratio| ratio.abs().ln().abs()) } else { 0.0 }
     }
-
-    /// Judges again, allowing for the number of ratios that were tried.
-    pub(super) fn judge_together(mut ratios: Vec<&mut Ratio>) {
-        holm(ratios.iter_mut().filter_map(|ratio| ratio.p.as_mut()));
-        ratios.into_iter().for_each(Ratio::judge);
-    }
 }
 
 /// For samples that each hold one value, where no t-test can be made.
@@ -106,7 +105,7 @@ mod tests {
 
     #[test]
     fn a_ratio_of_times_is_never_negative() {
-        assert_eq!(Ratio::of(&[1.0, 1.1, 0.9], &[1.0, 1.0, 9.0]).low, Some(0.0));
+        assert_eq!(Ratio::of(&[1.0, 1.1, 0.9], &[1.0, 1.0, 9.0], 0.05).low, Some(0.0));
     }
 
     #[test]
@@ -119,7 +118,7 @@ mod tests {
             (&[7.0; 5], &[6.0; 5], Verdict::Lower, "no run-to-run variation"),
             (&[0.0; 3], &[5.0, 5.1, 5.2], Verdict::Higher, "from zero"),
         ] {
-            let ratio = Ratio::of(a, b);
+            let ratio = Ratio::of(a, b, 0.05);
             assert_eq!((ratio.verdict, ratio.low, ratio.high), (verdict, None, None));
             assert!(ratio.reason.as_ref().unwrap().contains(reason) && !format!("{ratio:?}").contains("NaN"));
         }

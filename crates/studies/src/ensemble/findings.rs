@@ -40,6 +40,8 @@ pub enum Verdict {
     Constant,
     /// It leans one way, but no more than chance allows. From here on, counters are not cleared.
     Inconclusive,
+    /// Its counts are estimates, which can hide a burst: interpolated ones only follow the time.
+    Estimated,
     /// Counted in no slow run that could be used.
     NotInSlowRuns,
     TooFewRuns,
@@ -89,6 +91,7 @@ impl Finding {
 struct Suspect {
     finding: Finding,
     nature: Nature,
+    is_estimated: bool,
     link: Option<Association>,
 }
 
@@ -103,12 +106,15 @@ fn examine(column: &CounterColumn, timing: &RunTimes) -> Suspect {
     let steady = evidence.excess.iter().all(|excess| excess.abs() <= STEADY * normal.unwrap_or(0.0).abs());
     let tested = testable && !steady && nature.role != EventRole::Clock;
     let Weight { separation, link } = tested.then(|| evidence.weigh()).flatten().unwrap_or_default();
+    let is_estimated = rests_on_estimates(column, timing);
     let verdict = if !testable {
         Verdict::TooFewRuns
     } else if nature.role == EventRole::Clock && !steady {
         Verdict::FollowsTime
     } else if any_slow && evidence.slow == 0 {
         Verdict::NotInSlowRuns
+    } else if link.is_none() && is_estimated {
+        Verdict::Estimated
     } else if steady {
         Verdict::Constant
     } else if link.is_none() && r.is_some_and(|r| r >= LEAST_R) {
@@ -129,7 +135,13 @@ fn examine(column: &CounterColumn, timing: &RunTimes) -> Suspect {
         normal,
         slow: evidence.slow_mean(),
     };
-    Suspect { finding, nature, link }
+    Suspect { finding, nature, is_estimated, link }
+}
+
+/// Whether the count of some slow run is an estimate, or those of most runs are.
+fn rests_on_estimates(column: &CounterColumn, timing: &RunTimes) -> bool {
+    let estimated = || timing.paces.iter().filter(|pace| column.is_estimated(pace.run));
+    estimated().any(|pace| pace.slow) || 2 * estimated().count() > timing.paces.len()
 }
 
 impl Suspect {
@@ -139,7 +151,7 @@ impl Suspect {
         self.finding.verdict = if !confirmed && !stands_out {
             Verdict::Inconclusive
         } else if !self.nature.can_explain(growth, median_seconds) {
-            Verdict::TooSmall
+            if self.is_estimated { Verdict::Estimated } else { Verdict::TooSmall }
         } else if self.nature.role == EventRole::Symptom || self.finding.counter.level {
             Verdict::Symptom
         } else if confirmed {

@@ -92,8 +92,9 @@ impl Ensemble {
 /// What may make the slow tail mean less than it seems to.
 fn cautions(table: &Runs, nodes: &[HostTimes], settings: &Settings) -> Vec<String> {
     let labels = label_values(&table.runs);
-    let mixed =
-        labels.iter().filter(|(key, values)| values.len() > 1 && !settings.by.iter().any(|by| by == *key));
+    let mixed = labels.iter().filter(|(key, values)| {
+        (2..table.runs.len()).contains(&values.len()) && !settings.by.iter().any(|by| by == *key)
+    });
     let mut notes: Vec<_> = mixed
         .map(|(key, values)| {
             format!(

@@ -7,7 +7,7 @@ use std::{
 };
 
 use hwtally_model::{Dimension, EventId, Kind, Labels, Unit, Values, Window};
-use hwtally_query::Group;
+use hwtally_query::{Group, MetricRow};
 use serde::Serialize;
 
 /// One window.
@@ -63,6 +63,9 @@ pub struct SetApart {
     pub host: String,
     pub id: u64,
     pub name: String,
+    /// It failed, or its program died inside it.
+    #[serde(skip)]
+    pub has_crashed: bool,
 }
 
 impl SetApart {
@@ -114,6 +117,19 @@ impl Counter {
             dimension: Dimension::Count,
             level: false,
         }
+    }
+
+    pub(super) fn of_metric(row: &MetricRow) -> Counter {
+        let dimension = row.units.as_str().into();
+        Counter {
+            dimension,
+            level: !row.grows_with_time,
+            ..Counter::events(Unit::named(MetricRow::UNIT).unwrap_or(Unit::Core), &row.name)
+        }
+    }
+
+    pub fn is_metric(&self) -> bool {
+        self.unit.name() == MetricRow::UNIT
     }
 
     pub(super) fn of(group: &Group) -> Counter {
@@ -171,11 +187,16 @@ pub(crate) struct CounterColumn {
     pub counter: Counter,
     /// NaN, or past the end, where a run has no usable value.
     values: Vec<f64>,
-    estimated: usize,
+    /// The runs whose value is an estimate, in order.
+    estimated: Vec<usize>,
     unusable: BTreeMap<String, usize>,
 }
 
 impl CounterColumn {
+    pub fn is_estimated(&self, run: usize) -> bool {
+        self.estimated.binary_search(&run).is_ok()
+    }
+
     pub fn get(&self, run: usize) -> Option<f64> {
         self.values.get(run).copied().filter(|value| value.is_finite())
     }
@@ -205,7 +226,7 @@ impl Runs {
             self.columns.push(CounterColumn {
                 counter,
                 values: Vec::new(),
-                estimated: 0,
+                estimated: Vec::new(),
                 unusable: BTreeMap::new(),
             });
             self.columns.len() - 1
@@ -220,7 +241,7 @@ impl Runs {
     pub fn push(&mut self, run: Run, readings: impl IntoIterator<Item = (usize, Reading)>) {
         for (place, reading) in readings {
             let column = &mut self.columns[place];
-            column.estimated += usize::from(matches!(reading, Reading::Estimated(_)));
+            column.estimated.extend(matches!(reading, Reading::Estimated(_)).then_some(self.runs.len()));
             match reading {
                 Reading::Exact(value) | Reading::Estimated(value) => {
                     column.values.resize(self.runs.len(), f64::NAN);
@@ -256,7 +277,7 @@ impl Runs {
                 let chiefly = if unusable.len() > 1 { "chiefly: " } else { "" };
                 add(format!("Counts are left out in {runs} of {total} runs ({chiefly}{reason})"));
             }
-            if *estimated > 0 {
+            if let estimated @ 1.. = estimated.len() {
                 add(format!("Counts are estimates in {estimated} of {total} runs"));
             }
         }

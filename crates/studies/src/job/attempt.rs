@@ -7,9 +7,10 @@ use hwtally_query::Error;
 use hwtally_store::Recording;
 
 use super::JobPart;
+use crate::findings::Rules;
 
 /// A part for each time that the job with this id ran on the node of `recording`.
-pub fn parts_of(recording: &Recording, id: &str) -> Result<Vec<JobPart>, Error> {
+pub fn parts_of(recording: &Recording, id: &str, rules: &Rules) -> Result<Vec<JobPart>, Error> {
     let (mut windows, referee) = (recording.windows()?, recording.referee());
     windows.retain(|it| it.labels.get(Window::JOB).is_some_and(|job| job == id) && it.job_window().is_none());
     // Files that were copied no longer show who the daemon's user was.
@@ -20,7 +21,7 @@ pub fn parts_of(recording: &Recording, id: &str) -> Result<Vec<JobPart>, Error> 
     windows.dedup_by(|later, job| {
         later.name != job.name && job.end.as_ref().is_none_or(|end| later.start.wall < end.wall)
     });
-    windows.iter().map(|window| JobPart::of(recording, window)).collect()
+    windows.iter().map(|window| JobPart::of(recording, window, rules)).collect()
 }
 
 /// The parts of the last attempt, one for each host, and how many attempts there were.

@@ -11,7 +11,10 @@ use hwtally_query::{
 };
 pub use part::{JobPart, Trend, TrendCell};
 use serde::Serialize;
+pub(crate) use spread::imbalance_of_ranks;
 pub use spread::{Imbalance, Outlier};
+
+use crate::findings::{Assessment, Rules};
 
 const ALIGNMENT: &str =
     "Each node's time counts from its own start mark, so the nodes' clocks need not agree.";
@@ -30,6 +33,8 @@ pub struct JobReport {
     pub labels: Labels,
     #[serde(flatten)]
     pub total: Rows,
+    #[serde(flatten)]
+    pub assessment: Assessment,
     pub nodes: Vec<NodeRow>,
     pub outliers: Vec<Outlier>,
     pub imbalance: Vec<Imbalance>,
@@ -57,10 +62,10 @@ pub struct NodeRow {
 
 impl JobReport {
     /// Of a requeued job's `parts`, only those of its last attempt count. `None` if there are none.
-    pub fn of(parts: Vec<JobPart>) -> Option<JobReport> {
+    pub fn of(parts: Vec<JobPart>, rules: &Rules) -> Option<JobReport> {
         let (parts, attempts) = attempt::last(parts);
         let stated = parts.iter().filter_map(JobPart::stated_nodes).max().unwrap_or(0);
-        let mut report = JobReport::joining(parts, stated)?;
+        let mut report = JobReport::joining(parts, stated, rules)?;
         let note = format!("The job was started {attempts} times, and only its last attempt is counted.");
         report.notes.extend((attempts > 1).then(|| note.into()));
         Some(report)
@@ -68,18 +73,18 @@ impl JobReport {
 
     /// One run of an MPI program, which may have had only some of its job's nodes. Its ranks tell whether
     /// any are missing.
-    pub fn of_run(parts: Vec<JobPart>) -> Option<JobReport> {
+    pub fn of_run(parts: Vec<JobPart>, rules: &Rules) -> Option<JobReport> {
         let ranks = || parts.iter().flat_map(|part| &part.inside.ranks);
         let (known, all) =
             (ranks().count().max(1), ranks().filter_map(|rank| rank.of).max().unwrap_or(0) as usize);
         let stated = all.saturating_mul(parts.len()).div_ceil(known);
-        let mut report = JobReport::joining(parts, stated)?;
+        let mut report = JobReport::joining(parts, stated, rules)?;
         let note = "Some ranks left no counts. Nodes meet in the working directory, or in $HWTALLY_SHARED_DIR, which they must share.";
         report.notes.extend((known < all).then(|| note.to_owned().into()));
         Some(report)
     }
 
-    fn joining(mut parts: Vec<JobPart>, stated: usize) -> Option<JobReport> {
+    fn joining(mut parts: Vec<JobPart>, stated: usize, rules: &Rules) -> Option<JobReport> {
         parts.sort_by(|a, b| (a.host.len(), &a.host).cmp(&(b.host.len(), &b.host)));
         let first = parts.iter().min_by_key(|part| part.start)?;
         let (start, name, mut labels) = (first.start, first.name.clone(), first.labels.clone());
@@ -118,6 +123,9 @@ impl JobReport {
             start_time: timestamp(start),
             seconds: nodes.iter().filter_map(|node| node.seconds).reduce(f64::max),
             total: total.rows(),
+            assessment: Assessment::of_nodes(&Vec::from_iter(
+                parts.iter().map(|it| (&*it.host, &it.assessment)),
+            )),
             outliers: spread::outliers(&nodes),
             imbalance: Vec::new(),
             command: inside.command.as_ref().map(Digest::rows),
@@ -131,6 +139,7 @@ impl JobReport {
             nodes,
         };
         report.imbalance = spread::imbalance(&report.nodes, &report.ranks);
+        rules.add_imbalance(&mut report.assessment, &report.imbalance);
         remarks.append(&mut inside.notes);
         report.add_notes(remarks);
         Some(report)

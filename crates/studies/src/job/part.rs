@@ -10,6 +10,7 @@ use hwtally_store::Recording;
 use serde::{Deserialize, Serialize};
 
 use super::{NodeRow, spread::COMPARED};
+use crate::findings::{Assessment, Rules};
 
 /// How many steps a node's time is divided into for the heat map.
 const STEPS: u64 = 48;
@@ -25,6 +26,7 @@ pub struct JobPart {
     pub digest: Digest,
     pub inside: Inside,
     pub trends: Vec<Trend>,
+    pub assessment: Assessment,
     pub notes: Vec<String>,
 }
 
@@ -46,9 +48,9 @@ pub struct TrendCell {
 }
 
 impl JobPart {
-    pub fn of(recording: &Recording, window: &Window) -> Result<JobPart, Error> {
+    pub fn of(recording: &Recording, window: &Window, rules: &Rules) -> Result<JobPart, Error> {
         let selection = Selection::of(recording, &Selector::WindowId(window.id))?;
-        let totals = Totals::of(recording, &selection)?;
+        let (totals, stretches) = Totals::with_stretches(recording, &selection, STEPS, |_| {})?;
         let (mut digest, header) = (Digest::of(&totals), totals.header());
         if ended_in_reboot(recording, window)? {
             digest.add_missing(1, 0, &format!("{} was rebooted before the job ended", header.host));
@@ -65,7 +67,8 @@ impl JobPart {
             seconds: WindowRows::new(recording).row(window)?.seconds.or(totals.seconds()),
             scope: totals.scope(),
             inside: Inside::of(recording, &selection, &totals)?,
-            trends: trends(&Totals::in_stretches(recording, &selection, STEPS)?, window.start.wall),
+            trends: trends(&stretches, window.start.wall),
+            assessment: rules.assess(&totals, &stretches),
             notes: simulated
                 .chain(damage_note(recording).map(|note| format!("{}: {note}", header.host)))
                 .collect(),

@@ -89,6 +89,10 @@ pub(super) fn outliers(nodes: &[NodeRow]) -> Vec<Outlier> {
         .collect()
 }
 
+pub(crate) fn imbalance_of_ranks(ranks: &[RankRow]) -> Vec<Imbalance> {
+    imbalance(&[], ranks)
+}
+
 pub(super) fn imbalance(nodes: &[NodeRow], ranks: &[RankRow]) -> Vec<Imbalance> {
     let of = |over: &'static str, tables: Vec<&Rows>| {
         let of_metric = |metric: &str| {

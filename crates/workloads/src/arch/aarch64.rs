@@ -104,3 +104,29 @@ pub fn multiply(n: usize, a: &[f64], b: &[f64], c: &mut [f64]) {
         None => portable::multiply(n, a, b, c),
     }
 }
+
+/// Runs a loop of twenty independent multiply-adds in the widest vectors, and gives the flops that it did.
+pub fn multiply_and_add(turns: NonZeroU64) -> f64 {
+    macro_rules! run {
+        ($setup:literal, $step:literal) => {
+            // SAFETY: the caller has found the instructions in this processor, and all that they touch is declared.
+            unsafe {
+                asm!(
+                    $setup,
+                    ".irp n, 0,1,2,3,4,5,6,7,16,17,18,19,20,21,22,23,24,25,26,27,28", r"movi v\n\().2d, 0", ".endr",
+                    "2:", ".irp n, 0,1,2,3,4,5,6,7,16,17,18,19,20,21,22,23,24,25,26,27", $step, ".endr",
+                    "subs x0, x0, 1", "b.ne 2b",
+                    inout("x0") turns.get() => _,
+                    clobber_abi("C"),
+                    options(nomem, nostack),
+                )
+            }
+        };
+    }
+    let lanes = Sve::if_wider_than_neon().map(Sve::lanes);
+    match lanes {
+        Some(_) => run!(".arch_extension sve\nptrue p0.d", r"fmla z\n\().d, p0/m, z28.d, z28.d"),
+        None => run!("", r"fmla v\n\().2d, v28.2d, v28.2d"),
+    }
+    40.0 * lanes.unwrap_or(2) as f64 * turns.get() as f64
+}

@@ -30,7 +30,7 @@ impl Sve {
     }
 
     /// The doubles in one vector. Each thread can have a length of its own.
-    fn lanes(self) -> usize {
+    pub fn lanes(self) -> usize {
         let lanes;
         // SAFETY: the processor has SVE, and the instruction writes only its register.
         unsafe { asm!(".arch_extension sve", "cntd {}", out(reg) lanes, options(nomem, nostack)) };

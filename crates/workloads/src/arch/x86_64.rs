@@ -108,3 +108,33 @@ pub fn widest_sum() -> fn(&[f64]) -> f64 {
         sum_in_lanes::<16>
     }
 }
+
+/// Runs a loop of twelve independent multiply-adds in the widest vectors, and gives the flops that it did.
+pub fn multiply_and_add(turns: NonZeroU64) -> f64 {
+    macro_rules! run {
+        ($clear:literal, $step:literal, $end:literal) => {
+            // SAFETY: the caller has found the instructions in this processor, and all that they touch is declared.
+            unsafe {
+                asm!(
+                    ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12", $clear, ".endr",
+                    "2:", ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11", $step, ".endr",
+                    "dec rax", "jnz 2b", $end,
+                    inout("rax") turns.get() => _,
+                    clobber_abi("C"),
+                    options(nomem, nostack),
+                )
+            }
+        };
+    }
+    let flops_each = if is_x86_feature_detected!("avx512f") {
+        run!(r"vxorpd xmm\n, xmm\n, xmm\n", r"vfmadd231pd zmm\n, zmm12, zmm12", "vzeroupper");
+        16.0
+    } else if is_x86_feature_detected!("fma") {
+        run!(r"vxorpd xmm\n, xmm\n, xmm\n", r"vfmadd231pd ymm\n, ymm12, ymm12", "vzeroupper");
+        8.0
+    } else {
+        run!(r"xorpd xmm\n, xmm\n", r"mulpd xmm\n, xmm12; addpd xmm\n, xmm12", "");
+        4.0
+    };
+    12.0 * flops_each * turns.get() as f64
+}

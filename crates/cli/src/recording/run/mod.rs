@@ -130,6 +130,10 @@ impl Arguments {
             plan.settings.rotation = Rotation::OnRequest;
         }
         let chosen = self.counting.adjust(&mut plan, launcher)?;
+        let request = &mut plan.settings.request;
+        if request.profile.is_none() && request.events.is_empty() && request.metrics.is_empty() {
+            request.profile = Some(hwtally_events::Profile::default_for_one_run()?);
+        }
         let session = Session::private(plan)?;
         notes.extend(session.note_on_earlier_windows());
         Ok((session, notes, chosen))

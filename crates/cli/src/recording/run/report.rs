@@ -7,10 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use hwtally_query::{By, Report, Selection, Selector, Totals};
+use hwtally_query::{By, Selection, Selector};
 use hwtally_render::{html, timeline::Timeline};
 use hwtally_store::Recording;
-use hwtally_studies::job::{JobPart, JobReport};
+use hwtally_studies::{
+    findings::{AssessedReport, Rules},
+    job::{JobPart, JobReport},
+};
 
 use super::{runner::Runs, summary::Summary};
 
@@ -31,8 +34,9 @@ pub struct ReportArgs {
 }
 
 impl ReportArgs {
-    /// Done before the runs, so that a bad path wastes none.
+    /// Done before the runs, so that a bad path or rule wastes none.
     pub fn open(&self) -> Result<Box<dyn Write>> {
+        Rules::check()?;
         Ok(match &self.report {
             Some(path) => {
                 Box::new(File::create(path).with_context(|| format!("cannot create {}", path.display()))?)
@@ -58,11 +62,11 @@ impl ReportArgs {
         other_nodes: Option<Vec<JobPart>>,
     ) -> Result<Vec<u8>> {
         let Some(last) = runs.windows.last() else { return Ok(Vec::new()) };
-        let mut out = Vec::new();
+        let (mut out, rules) = (Vec::new(), Rules::load()?);
         if let Some(mut parts) = other_nodes {
             let window = recording.window(*last)?.context("the run is not in the recording")?;
-            parts.push(JobPart::of(recording, &window)?);
-            let mut job = JobReport::of_run(parts).context("the run has no node")?;
+            parts.push(JobPart::of(recording, &window, &rules)?);
+            let mut job = JobReport::of_run(parts, &rules).context("the run has no node")?;
             job.notes.extend(notes.into_iter().map(Into::into));
             self.write_page(|page| html::write_job(page, &job))?;
             if self.json {
@@ -72,9 +76,8 @@ impl ReportArgs {
             }
         } else if runs.planned == 1 {
             let selection = Selection::of(recording, &Selector::WindowId(*last))?;
-            let totals = Totals::of(recording, &selection)?;
-            let mut report = Report::of_totals(recording, &selection, &totals, self.by)?;
-            report.notes.extend(notes.into_iter().map(Into::into));
+            let (mut report, totals) = AssessedReport::of(recording, &selection, self.by, &rules, |_| {})?;
+            report.report.notes.extend(notes.into_iter().map(Into::into));
             self.write_page(|page| {
                 html::write_report(
                     page,

@@ -3,9 +3,15 @@
 use std::sync::Arc;
 
 use hwtally_model::{Dimension, Header, Kind, Quality, Unit};
-use hwtally_query::{By, Group, Measured, Metrics, NoValue, Totals, groups};
+use hwtally_query::{By, Group, Measured, MetricRow, Metrics, NoValue, Totals, groups};
 
+use wildmatch::WildMatch;
+
+use super::Choice;
 use crate::ensemble::table::{Counter, Reading, Runs};
+
+/// A throttled run raises no count, so the clock rate always has a column.
+const FREQUENCY: &str = "frequency";
 
 /// The groups of `header` that hold quantities, cut down to `socket`. What belongs to the node stays.
 pub fn in_socket(header: &Header, by: By, socket: Option<u32>) -> impl Iterator<Item = Group> {
@@ -22,8 +28,6 @@ const REFERENCE_CYCLES: [&str; 3] = ["CPU_CLK_UNHALTED.REF_TSC", "MPERF", "ref-c
 enum ColumnFeed {
     /// The total of this group.
     Sum(Group),
-    /// One row of these metrics.
-    Metric(Metrics, usize),
     /// The least time for which sibling threads must have run at once, from the reference cycles of each core.
     Overlap(Vec<Group>),
 }
@@ -32,18 +36,36 @@ pub struct Columns {
     header: Arc<Header>,
     /// With the place of its column.
     feeds: Vec<(usize, ColumnFeed)>,
+    metrics: Metrics,
+    /// The place of the column of each of their rows.
+    of_metrics: Vec<usize>,
 }
 
 impl Columns {
     /// For all totals that have the header of `totals`.
-    pub fn new(totals: &Totals, socket: Option<u32>, table: &mut Runs) -> Columns {
-        let header = totals.header();
+    pub fn new(totals: &Totals, choice: &Choice, table: &mut Runs) -> Columns {
+        let (header, socket) = (totals.header(), choice.socket);
+        let patterns: Vec<_> = choice.metrics.iter().map(|it| WildMatch::new_case_insensitive(it)).collect();
+        let mut metrics = Metrics::new(header, if socket.is_some() { By::Socket } else { By::Node })
+            .named(|name| name == FREQUENCY || patterns.iter().any(|pattern| pattern.matches(name)));
+        let mut wanted = metrics.evaluate(totals).into_iter().map(|row| row.socket == socket);
+        metrics.retain(|| wanted.next() == Some(true));
+        let counter = |row: &MetricRow| match row.name == FREQUENCY {
+            true => Counter {
+                dimension: Dimension::Frequency,
+                level: true,
+                ..Counter::events(Unit::Core, FREQUENCY)
+            },
+            false => Counter::of_metric(row),
+        };
         let sums =
             in_socket(header, By::Node, socket).map(|group| (Counter::of(&group), ColumnFeed::Sum(group)));
-        let feeds = sums.chain(frequency(totals, socket)).chain(overlap(header, socket));
+        let feeds = sums.chain(overlap(header, socket));
         Columns {
             header: header.clone(),
             feeds: feeds.map(|(counter, feed)| (table.column(&counter), feed)).collect(),
+            of_metrics: metrics.evaluate(totals).iter().map(|row| table.column(&counter(row))).collect(),
+            metrics,
         }
     }
 
@@ -52,18 +74,16 @@ impl Columns {
     }
 
     pub fn readings(&self, totals: &Totals) -> impl Iterator<Item = (usize, Reading)> {
-        self.feeds.iter().map(|(place, feed)| (*place, feed.read(totals)))
+        let metrics = self
+            .metrics
+            .evaluate(totals)
+            .into_iter()
+            .map(|row| reading(row.value, row.quality, || row.reason));
+        self.feeds
+            .iter()
+            .map(|(place, feed)| (*place, feed.read(totals)))
+            .chain(self.of_metrics.iter().copied().zip(metrics))
     }
-}
-
-/// A throttled run raises no count, so the clock rate gets a column of its own.
-fn frequency(totals: &Totals, socket: Option<u32>) -> Option<(Counter, ColumnFeed)> {
-    let metrics = Metrics::new(totals.header(), if socket.is_some() { By::Socket } else { By::Node });
-    let row =
-        metrics.evaluate(totals).iter().position(|row| row.name == "frequency" && row.socket == socket)?;
-    let counter =
-        Counter { dimension: Dimension::Frequency, level: true, ..Counter::events(Unit::Core, "frequency") };
-    Some((counter, ColumnFeed::Metric(metrics, row)))
 }
 
 fn overlap(header: &Header, socket: Option<u32>) -> Option<(Counter, ColumnFeed)> {
@@ -81,10 +101,6 @@ impl ColumnFeed {
     fn read(&self, totals: &Totals) -> Reading {
         let measured = match self {
             ColumnFeed::Sum(group) => totals.measure(group),
-            ColumnFeed::Metric(metrics, row) => {
-                let row = metrics.evaluate(totals).swap_remove(*row);
-                return reading(row.value, row.quality, || row.reason);
-            }
             ColumnFeed::Overlap(cores) => {
                 let measured = cores.iter().map(|core| (core.label.as_str(), totals.measure(core)));
                 let measured: Vec<_> = measured.filter(|(_, core)| !core.was_absent()).collect();

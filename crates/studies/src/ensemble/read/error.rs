@@ -20,6 +20,8 @@ pub enum ReadError {
         "nothing was counted on socket {0}; leave out --only-socket, or pick one that `hwtally report` shows"
     )]
     NoSuchSocket(u32),
+    #[error("no metric of these runs matches {0:?}; `hwtally report` lists them, and * stands for any text")]
+    NoSuchMetric(String),
     #[error(
         "the TSC values in {} fit recordings of {hosts}; put the host's name in the log's path, or give one recording",
         log.display()

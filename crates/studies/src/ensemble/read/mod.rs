@@ -21,6 +21,7 @@ use hwtally_query::{
     Edges, Enclosures, Period, ScopeChoice, WindowRows, damage_note, each_window, inherit_warmups,
 };
 use source::RunSource;
+use wildmatch::WildMatch;
 
 /// Which windows and series to read.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +29,8 @@ pub struct Choice {
     pub window: Option<String>,
     pub labels: Vec<(String, String)>,
     pub socket: Option<u32>,
+    /// Patterns for the metrics that get a column beside the events.
+    pub metrics: Vec<String>,
     pub scope: ScopeChoice,
     /// When the windows began.
     pub period: Period,
@@ -205,7 +208,16 @@ impl RunReader<'_> {
             if start.is_some_and(|tsc| !self.seen.insert((run.host.clone(), run.id, tsc))) {
                 self.table.note("Windows that were given more than once count once.".into());
             } else if let Some(reason) = apart {
-                self.table.set_apart.push(SetApart { reason, host: run.host, id: run.id, name: run.name });
+                let is_abandoned =
+                    run.origin.as_ref().is_some_and(|it| it.window.state == WindowState::Abandoned);
+                let has_crashed = reason == Apart::Failed || is_abandoned;
+                self.table.set_apart.push(SetApart {
+                    reason,
+                    host: run.host,
+                    id: run.id,
+                    name: run.name,
+                    has_crashed,
+                });
             } else {
                 if within_failed_run {
                     self.table.note("Some windows lie within runs that later failed; they count.".into());
@@ -235,7 +247,7 @@ impl RunReader<'_> {
                 Some(fitting) => columns.insert(fitting),
                 None => {
                     self.describe(totals.header());
-                    columns.insert(Columns::new(&totals, self.choice.socket, &mut self.table))
+                    columns.insert(Columns::new(&totals, self.choice, &mut self.table))
                 }
             };
             self.table.push(std::mem::take(&mut runs[position]), columns.readings(&totals));
@@ -278,6 +290,15 @@ impl RunReader<'_> {
         }
         if let Some((name, _)) = self.namesakes.iter().find(|(_, users)| users.is_contested()) {
             return Err(ReadError::SharedName(name.clone()));
+        }
+        let is_given = |pattern: &&String| {
+            let pattern = WildMatch::new_case_insensitive(pattern);
+            self.table.columns.iter().any(|column| pattern.matches(&column.counter.event))
+        };
+        if let Some(pattern) =
+            self.choice.metrics.iter().find(|it| *it != "*" && !self.table.runs.is_empty() && !is_given(it))
+        {
+            return Err(ReadError::NoSuchMetric(pattern.clone()));
         }
         if let Some(socket) = self.choice.socket.filter(|_| !self.has_socket) {
             return Err(ReadError::NoSuchSocket(socket));

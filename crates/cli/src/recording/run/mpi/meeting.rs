@@ -119,8 +119,11 @@ impl Presence<'_> {
         if !has_collector() {
             return Ok(false);
         }
-        let part =
-            JobPart::of(recording, &recording.window(window)?.context("the run is not in the recording")?)?;
+        let part = JobPart::of(
+            recording,
+            &recording.window(window)?.context("the run is not in the recording")?,
+            &hwtally_studies::findings::Rules::load()?,
+        )?;
         let [unfinished, path] =
             ["new", "part"].map(|end| self.meeting.folder.join(format!("{}.{ranks}.{end}", self.rank)));
         let written = File::create(&unfinished).map(BufWriter::new).and_then(|mut file| {

@@ -1,0 +1,109 @@
+//! The figures of one phase of a run, as rules name them.
+
+use std::collections::BTreeSet;
+
+use hwtally_events::{Formula, Model, Term};
+use hwtally_model::{Header, PlaceKind, Quality};
+use hwtally_query::{MetricRow, NoValue};
+
+use super::Evidence;
+
+/// Where the CPUs' places are not known, each core may have this many.
+const MOST_THREADS: f64 = 2.0;
+
+/// What a rule knows of the CPUs in the scope.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cores {
+    count: Option<f64>,
+    threads_each: f64,
+    base_hz: Option<f64>,
+}
+
+impl Cores {
+    pub fn of(header: &Header) -> Cores {
+        let of_cpus = header.series.iter().filter(|series| series.place.kind == PlaceKind::Cpu);
+        let mut cpus: BTreeSet<u32> = of_cpus.filter_map(|series| series.place.index).collect();
+        if cpus.is_empty() {
+            cpus.extend(header.topology.cpus.iter().map(|cpu| cpu.id));
+        }
+        let placed = header.topology.cpus.iter().filter(|cpu| cpus.contains(&cpu.id));
+        let count = match placed.map(|cpu| (cpu.socket, cpu.die, cpu.core)).collect::<BTreeSet<_>>().len() {
+            0 => cpus.len() as f64 / MOST_THREADS,
+            cores => cores as f64,
+        };
+        Cores {
+            count: Some(count).filter(|&count| count > 0.0),
+            threads_each: (cpus.len() as f64 / count).max(1.0),
+            // Only on x86 does the TSC run at the cores' base rate.
+            base_hz: Model::identify(&header.cpu).map(|_| header.tsc_hz).filter(|&hz| hz > 0.0),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Figure {
+    pub name: String,
+    /// `None` for a ratio of sound zeros.
+    pub value: Option<f64>,
+    pub units: String,
+    pub quality: Quality,
+    pub reason: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Figures(pub Vec<Figure>);
+
+impl Figures {
+    pub fn new(rows: Vec<MetricRow>, cores: Cores) -> Figures {
+        let figure = |MetricRow { name, value, units, quality, reason, is_own_reason, .. }| match value {
+            Some(_) => Some(Figure { name, value, units, quality, reason }),
+            None => {
+                is_own_reason.then_some(Figure { name, value, units, quality: Quality::Ok, reason: None })
+            }
+        };
+        let mut figures = Figures(rows.into_iter().filter_map(figure).collect());
+        // A core counts as busy while any of its threads is, so this is the most that it can be.
+        let scaled = |name, factor: f64| {
+            let part = figures.find(name)?;
+            Some(Figure { name: "busy".into(), value: Some((part.value? * factor).min(1.0)), ..part.clone() })
+        };
+        let busy = scaled("utilization", cores.threads_each).or_else(|| scaled("cpus_used", 1.0));
+        let fact = |(name, value, units): (&str, Option<f64>, &str)| {
+            Some(Figure {
+                name: name.into(),
+                value: Some(value?),
+                units: units.into(),
+                quality: Quality::Ok,
+                reason: None,
+            })
+        };
+        let facts = [("cores", cores.count, ""), ("base_frequency", cores.base_hz, "Hz")];
+        figures.0.extend(busy.into_iter().chain(facts.into_iter().filter_map(fact)));
+        figures
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Figure> {
+        let exact = self.0.iter().find(|figure| figure.name == name);
+        // Intel's files have percentages under the same names in capitals.
+        exact.or_else(|| self.0.iter().find(|figure| figure.name == name.to_ascii_lowercase()))
+    }
+
+    /// The value of `formula`, and the worst quality of what it names. `None` if any of that is missing.
+    pub fn evaluate(&self, formula: &Formula) -> Option<(Result<f64, NoValue>, Quality)> {
+        let named: Vec<&Figure> =
+            formula.events().iter().map(|name| self.find(name)).collect::<Option<_>>()?;
+        let value = formula.evaluate(|term| if let Term::Sum(at) = term { named[at].value } else { None });
+        Some((value, named.iter().map(|figure| figure.quality).max().unwrap_or_default()))
+    }
+}
+
+impl Figure {
+    pub fn as_evidence(&self) -> Option<Evidence> {
+        Some(Evidence {
+            metric: self.name.clone(),
+            value: self.value?,
+            units: self.units.clone(),
+            quality: self.quality,
+        })
+    }
+}
