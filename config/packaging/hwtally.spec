@@ -25,7 +25,7 @@ cp -a %{work}/root/. %{buildroot}
 %files
 %defattr(-,root,root)
 %dir /etc/hwtally
-%config(noreplace) /etc/hwtally/hwtally.toml
+%config(noreplace) /etc/hwtally/*.toml
 /usr/bin/*
 /usr/include/*
 /usr/lib64/libhwtally.*

@@ -135,7 +135,7 @@ fn exports_studies_and_pages_give_the_windows_own_scope() {
     let page = folder.path().join("page.html");
     hwtally!("report", &path, "--window", "job-1", "--html", &page).succeeds();
     let page = std::fs::read_to_string(page).unwrap();
-    assert!(page.contains("\"CPU 2\"") && !page.contains("\"CPU 1\"") && page.contains("for CPU 0,2"));
+    assert!(page.contains(" CPU 2\"") && !page.contains(" CPU 1\"") && page.contains("for CPU 0,2"));
 }
 
 #[test]

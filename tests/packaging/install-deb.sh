@@ -27,7 +27,7 @@ as_member() { setpriv --reuid nobody --regid nogroup --groups hwtally "$@"; }
 install_package
 [ -z "$(dpkg --verify hwtally)" ]
 id hwtally
-systemd-analyze verify hwtallyd.service hwtally-serve.service
+systemd-analyze verify hwtallyd.service hwtally-serve.service hwtally-ship.service
 [ "$(systemctl is-enabled hwtallyd)" = disabled ]
 
 # The unit's own command, in the directories that systemd would make, on software events alone.

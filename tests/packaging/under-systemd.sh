@@ -60,6 +60,8 @@ sed -i 1d /etc/hwtally/hwtally.toml
 hwtally mark start job-1 --label job=1 --label user=nobody
 su nobody -c 'hwtally run -- true' 2>&1 | grep '^ *page-faults  *[1-9]'
 hwtally mark end job-1
+# The shipper came with the daemon, and the local archive needs no set-up.
+su nobody -c 'until test -e /var/lib/hwtally-archive/hwtally-archive; do sleep 1; done; hwtally job 1 --wait 3m'
 
 fed=$(property WatchdogTimestampMonotonic)
 fed_again() { [ "$(property WatchdogTimestampMonotonic)" != "$fed" ]; }
@@ -70,7 +72,7 @@ kill -KILL "$(property MainPID)"
 revived() { [ "$(property NRestarts) $(property ActiveState)" = '1 active' ]; }
 until_true revived
 
-systemctl stop hwtally-serve hwtallyd
+systemctl stop hwtally-ship hwtally-serve hwtallyd
 [ "$(property Result)" = success ]
 hwtally verify /var/lib/hwtally
 touch /tmp/passed

@@ -15,7 +15,7 @@ fn the_units_are_valid_and_hardened() {
     let folder = TempDir::new().unwrap();
     let programs = env!("CARGO_BIN_EXE_hwtally");
     // Exposure runs from 0 to 100; a unit with no hardening has 96.
-    let units = [("hwtallyd.service", 35), ("hwtally-serve.service", 20)];
+    let units = [("hwtallyd.service", 35), ("hwtally-serve.service", 20), ("hwtally-ship.service", 20)];
     for (unit, _) in units {
         let text = fs::read_to_string(config().join("systemd").join(unit)).unwrap();
         fs::write(folder.path().join(unit), text.replace("/usr/bin/hwtally", programs)).unwrap();

@@ -110,7 +110,7 @@ fn mistakes_get_a_cause_and_the_right_status() {
         ("report --from-tsc 2 --to-tsc 1", 2, "above --from-tsc"),
         ("report --window dgemm --samples 0..1", 2, "cannot be used with"),
         ("report --by rack", 2, "node, socket, numa, core, instance"),
-        ("export --event *EVICT*", 1, "no event of the recording matches"),
+        ("export --event *EVICT*", 1, "no event or metric of the recording matches"),
         ("export --totals --format perfetto", 2, "needs a table"),
         ("export -o node-1.00000000.hwt", 2, "a recording's file"),
     ] {

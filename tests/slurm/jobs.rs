@@ -152,3 +152,51 @@ fn jobs_run_and_the_node_stays_up_with_the_daemon_absent_or_stuck() {
     cluster.command("srun").arg("true").succeeds();
     cluster.assert_idle_after_jobs();
 }
+
+#[test]
+fn after_the_recordings_are_wiped_a_user_reads_their_own_job_and_not_the_others() {
+    let cluster = need!(Cluster::start(2));
+    let (daemons, settings) = (start_daemons(&cluster), cluster.path("archive.toml"));
+    fs::write(&settings, "path = 'archive'").unwrap();
+    let exports = format!(
+        "export PATH='{}' HWTALLY_ARCHIVE_CONFIG='{}'",
+        cluster.path("bin").display(),
+        settings.display()
+    );
+    crate::write_script(
+        &cluster.path("epilog"),
+        &format!("{exports}\nexec '{}'", crate::shipped("epilog-with-report").display()),
+    );
+    hwtally!("archive", "init").env("HWTALLY_ARCHIVE_CONFIG", &settings).succeeds();
+    let ship = |node: &String| {
+        let recording = cluster.path("recordings").join(node);
+        Running::start(
+            hwtally!("archive", "ship", "--follow", recording).env("HWTALLY_ARCHIVE_CONFIG", &settings),
+        )
+    };
+    let shippers: Vec<_> = cluster.nodes.iter().map(ship).collect();
+    for (uid, _) in USERS {
+        cluster.as_user(uid).args(["srun", "--nodes=2", "sleep", "0.5"]).succeeds();
+    }
+    cluster.assert_idle_after_jobs();
+    for (id, (uid, user)) in (1..).zip(USERS) {
+        let report = cluster.path(&format!("work/slurm-{id}.hwtally"));
+        wait_until("the report is beside the output", || {
+            fs::read_to_string(&report).is_ok_and(|text| text.contains(user))
+        });
+        assert_eq!(std::os::unix::fs::MetadataExt::uid(&report.metadata().unwrap()), uid);
+    }
+    drop((shippers, daemons));
+    fs::remove_dir_all(cluster.path("recordings")).unwrap();
+
+    let job = |id: &str| {
+        cluster
+            .as_user(USERS[0].0)
+            .args(["hwtally", "job", id, "--json"])
+            .env("HWTALLY_ARCHIVE_CONFIG", &settings)
+            .finish()
+    };
+    assert_eq!(json!(column(&job("1").json()["nodes"], "host")), json!(cluster.nodes));
+    assert!(value(&job("1").json()["counters"], "page-faults") > 0.0);
+    assert!(job("2").stdout.is_empty() && job("2").stderr.contains("no job 2 of yours"));
+}

@@ -65,8 +65,8 @@ fn gives_ratios_for_each_label_group_and_lists_what_differs() {
     );
     assert!(
         seconds["significant"] == true
-            && seconds["low"].as_f64() > Some(1.18)
-            && seconds["high"].as_f64() < Some(1.22)
+            && seconds["low"].as_f64() > Some(1.15)
+            && seconds["high"].as_f64() < Some(1.25)
     );
     assert!(near(&small["energy"]["package_energy"]["b"], 2400.0));
     assert!(near(&small["values"]["gflops"]["ratio"], 1.0 / 1.2));

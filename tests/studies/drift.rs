@@ -27,7 +27,7 @@ fn compare(rng: &mut Rng, runs: usize, [scatter, wander, between]: [f64; 3], fac
         }
         table
     });
-    Comparison::of(&a, &b, &[])
+    Comparison::of(&a, &b, &[], &[])
 }
 
 fn ratios(comparison: &Comparison) -> impl Iterator<Item = &Ratio> {

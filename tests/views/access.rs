@@ -1,7 +1,8 @@
 //! A page for everyone: by keyboard, by touch, on a narrow screen, and zoomed in.
 
+use hwtally_daemon::{Plan, PrivateDaemon};
 use hwtally_model::WindowId;
-use hwtally_testkit::{Run, hwtally, need};
+use hwtally_testkit::need;
 use serde_json::json;
 
 use crate::{
@@ -40,7 +41,7 @@ fn tiles_and_tooltips_follow_the_zoom_and_windows_can_be_told_apart() {
     assert_eq!([&seen["onLabels"], &seen["innermost"], &seen["stale"]], ["", "49.0 s to 71.0 s", ""]);
     assert_says(&seen["tip"], "solve #5, 40 s\nclosed window solve #6, 20 s");
     assert_says(&seen["cpu"], "S1 CPU 7");
-    assert!(seen["before"].as_str().unwrap().starts_with("22.") && seen["after"] == "128 GB/s", "{seen}");
+    assert!(seen["before"].as_str().unwrap().starts_with("23.47") && seen["after"] == "128 GB/s", "{seen}");
 }
 
 #[test]
@@ -67,22 +68,15 @@ fn values_come_by_keys_and_by_tap_and_controls_have_names() {
 fn a_narrow_page_does_not_scroll_sideways_and_names_what_it_shows() {
     let folder = tempfile::tempdir().unwrap();
     let recording = folder.path().join("recording");
-    let events = "THERM_STATUS,CORE_LIMIT_REASONS";
-    hwtally!(
-        "run",
-        "--simulate",
-        "skylake-sp:load=dgemm",
-        "--profile",
-        "flops",
-        "-e",
-        events,
-        "--output",
-        &recording,
-        "--",
-        "sleep",
-        "0.3"
-    )
-    .succeeds();
+    let node = hwtally_sim::Node::new(hwtally_sim::Spec::of(hwtally_sim::Chip::SkylakeSp));
+    // At its power limit.
+    node.set_load(hwtally_sim::Load { package_watts: 150.0, ..hwtally_sim::Load::stream() });
+    let mut plan = Plan { output: Some(recording.clone()), ..Plan::on(node.clone()) };
+    plan.settings.request.profile = Some(hwtally_events::Profile::load("flops").unwrap());
+    plan.settings.request.events.push("THERM_STATUS".into());
+    let daemon = PrivateDaemon::start(plan).unwrap();
+    node.advance(std::time::Duration::from_secs(5));
+    daemon.stop().unwrap();
     let question = "
         document.getElementById('statistic').hidden = false;
         const widths = ['14px system-ui', '22px monospace', '30px serif'].map((font) => {
@@ -97,6 +91,6 @@ fn a_narrow_page_does_not_scroll_sideways_and_names_what_it_shows() {
     assert_eq!(seen["widths"], json!([390, 390, 390]));
     assert_says(&seen["tiles"], "Hardware threads busy|Cores busy, at most");
     assert_says(&seen["headings"], "Roofline");
-    assert_says(&seen["findings"], "near the cores' peak");
+    assert_says(&seen["findings"], "Memory bandwidth was the limit");
     assert_says(&seen["limit"], "S0 power limit");
 }

@@ -205,6 +205,14 @@ impl Node {
         );
     }
 
+    pub fn start_job(&mut self, window: WindowId, id: &str) {
+        self.mark(
+            window,
+            MarkKind::Start { name: format!("job-{id}"), uid: 0 },
+            [("job".into(), id.into())].into(),
+        );
+    }
+
     pub fn end(&mut self, window: WindowId) {
         self.mark(window, MarkKind::End, Default::default());
     }

@@ -125,6 +125,7 @@ fn every_panel_has_data_and_each_trouble_raises_only_its_own_alert() {
         }
         Server::asking(&socket)
     };
+    nodes[0].start_job(hwtally_model::WindowId(1), "17");
     let servers: Vec<_> = nodes.iter().zip(cases).map(daemon).collect();
     let targets: Vec<_> =
         cases.iter().zip(&servers).map(|(case, server)| (case.0, server.address.as_str())).collect();
@@ -145,15 +146,19 @@ fn every_panel_has_data_and_each_trouble_raises_only_its_own_alert() {
     run_until("the alerts are raised", &|| prometheus.alerts().is_superset(&expected));
     run_until("no other alert is raised", &|| prometheus.alerts() == expected);
 
-    let dashboard: Value =
-        serde_json::from_slice(&fs::read(tier::checkout().join("config/grafana/hwtally.json")).unwrap())
-            .unwrap();
-    for panel in dashboard["panels"].as_array().unwrap() {
+    let dashboards = ["hwtally", "hwtally-jobs"].map(|name| {
+        serde_json::from_slice::<Value>(
+            &fs::read(tier::checkout().join(format!("config/grafana/{name}.json"))).unwrap(),
+        )
+        .unwrap()
+    });
+    for panel in dashboards.iter().flat_map(|it| it["panels"].as_array().unwrap()) {
         for target in panel["targets"].as_array().unwrap() {
             let query = target["expr"]
                 .as_str()
                 .unwrap()
                 .replace("$node", ".+")
+                .replace("$job", "17")
                 .replace("$metric", ".+")
                 .replace("$event", ".+")
                 .replace("$__rate_interval", "1m");

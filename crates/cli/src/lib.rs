@@ -5,6 +5,7 @@ mod demo;
 mod doctor;
 mod events;
 mod failure;
+mod fleet;
 mod legacy;
 mod live;
 mod manual;
@@ -36,6 +37,8 @@ enum Group {
     #[command(flatten)]
     Studies(studies::Command),
     #[command(flatten)]
+    Fleet(fleet::Command),
+    #[command(flatten)]
     Bench(bench::Command),
     #[command(flatten)]
     Events(events::Command),
@@ -59,6 +62,7 @@ pub fn main() -> ExitCode {
         Group::Reading(command) => command.run(),
         Group::Live(command) => command.run(),
         Group::Studies(command) => command.run(),
+        Group::Fleet(command) => command.run(),
         Group::Bench(command) => command.run(),
         Group::Events(command) => command.run(),
         Group::Legacy(command) => command.run(),

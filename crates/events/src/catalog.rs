@@ -114,7 +114,7 @@ impl<'a> Catalog<'a> {
 
     /// The formula of a built-in metric whose events this CPU has, and can count at once.
     pub(crate) fn formula_for(&self, metric: &Builtin) -> Result<String, String> {
-        let is_known = |name: &String| match Builtin::named(name) {
+        let is_known = |name: &String| match Builtin::part(name) {
             Some(part) => self.formula_for(part).is_ok(),
             None => self.names.find(name).is_some_and(|event| event.is_ok()),
         };

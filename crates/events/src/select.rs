@@ -144,7 +144,7 @@ impl Builder<'_> {
     fn events_of(&self, metric: &Builtin) -> Result<Vec<Event>, Error> {
         let formula =
             Formula::parse(&self.catalog.formula_for(metric).map_err(Error::Absent)?).map_err(wrong)?;
-        let of_name = |name: &String| match Builtin::named(name) {
+        let of_name = |name: &String| match Builtin::part(name) {
             Some(part) => self.events_of(part),
             None => Ok(vec![self.catalog.event(name)?]),
         };

@@ -1,4 +1,5 @@
 //! Other tools' files, in and out.
 
+pub mod cluster_cockpit;
 pub mod dgemm_log;
 pub mod legacy;

@@ -56,6 +56,8 @@ impl Flag {
     pub const CGROUP_GONE: Flag = Flag(25);
     /// A thread or a region was still at work when its counts were taken, or had begun before them.
     pub const UNFINISHED: Flag = Flag(26);
+    /// An imported file has no value here.
+    pub const NULL: Flag = Flag(27);
     /// Readers set this flag and the next six when they give a scope its share. No sample has them.
     pub const SHARE_BY_MISSES: Flag = Flag(48);
     pub const SHARE_BY_CYCLES: Flag = Flag(49);
@@ -135,6 +137,7 @@ impl Flag {
             Flag::CGROUP_GONE => {
                 "the cgroup was removed after its last reading, so its last moments are missing"
             }
+            Flag::NULL => "the imported file has no value for some of the time",
             Flag::UNFINISHED => "some of the work began before the counting, or had not ended with it",
             Flag::SHARE_BY_MISSES => "a share of what others used too, in proportion to L3 misses",
             Flag::SHARE_BY_CYCLES => "a share of what others used too, in proportion to core cycles",

@@ -31,6 +31,12 @@ pub struct MetricRow {
     pub quality: Quality,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The share of its inputs' places and time that was counted.
+    #[serde(skip)]
+    pub coverage: Option<f64>,
+    /// It can be set against another node's: it lacks no place, and any time that it lacks does not make it smaller.
+    #[serde(skip)]
+    pub is_comparable: bool,
     /// The reason lies in the formula, not in a counter.
     #[serde(skip)]
     pub is_own_reason: bool,
@@ -164,6 +170,9 @@ impl Planned {
             units: self.metric.units.clone(),
             quality: measured.quality(),
             reason: measured.reason(),
+            coverage: measured.coverage(),
+            is_comparable: measured.quality() <= Quality::Estimated
+                || measured.has_every_place() && self.metric.timing != Timing::Total,
             is_own_reason: measured.has_own_reason(),
             grows_with_time: self.metric.timing == Timing::Total,
         }

@@ -7,7 +7,7 @@ use hwtally_studies::job::JobReport;
 use crate::terminal::{counter_cell, grouped, marked, metric_cell, quantity};
 
 /// The metrics that get a column, the most telling first.
-const TELLING: [&str; 10] = [
+pub(crate) const TELLING: [&str; 10] = [
     "flops",
     "dram_bandwidth",
     "ipc",

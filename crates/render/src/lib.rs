@@ -2,7 +2,7 @@
 
 pub mod export;
 pub mod findings;
-mod grid;
+pub mod grid;
 pub mod html;
 pub mod json;
 pub mod openmetrics;

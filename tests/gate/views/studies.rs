@@ -96,7 +96,7 @@ pub fn check(path: &Path, windows: &[Reported], judge: &mut Judge, rng: &mut Rng
     let is_of = |id: &Option<String>, event: Event| meanings.get(id).is_some_and(|it| it.contains(&event));
     let mut judged = Vec::new();
 
-    let compared: Compared = through_json(&Comparison::of(&table, &table, &[]));
+    let compared: Compared = through_json(&Comparison::of(&table, &table, &[], &[NUMBER.into()]));
     for (run, expected) in runs.iter().zip(&expected) {
         let is_its = |group: &&Group| group.labels.get(NUMBER) == run.window.labels.get(NUMBER);
         let group = compared.windows.iter().find(is_its);

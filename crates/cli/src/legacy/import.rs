@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueHint;
-use hwtally_interop::legacy::{Import, Placement};
+use hwtally_interop::{
+    cluster_cockpit,
+    legacy::{Import, Placement},
+};
 use hwtally_model::{CpuList, Sequence, printable};
 use hwtally_store::{Options, Writer};
 use serde_json::json;
@@ -19,7 +22,7 @@ use crate::{failure::WrongCall, reading::print};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A HOST.perfcounts.lua file, or - for standard input
+    /// A HOST.perfcounts.lua file, - for standard input, or the folder of a ClusterCockpit job
     file: PathBuf,
     /// A new directory for the recording
     #[arg(short, long, value_name = "DIR", value_hint = ValueHint::DirPath)]
@@ -40,6 +43,9 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
+        if self.file.is_dir() {
+            return self.import_job();
+        }
         let import = self.read()?;
         let output = self.output.display();
         let writer = Writer::open(&self.output, Options { packs_tightly: true, ..Options::default() })?;
@@ -61,6 +67,15 @@ impl Arguments {
         let summary = json!({"recording": output.to_string(), "host": host, "series": series,
             "first_sample": first, "last_sample": last, "reloads": reloads, "notes": import.warnings});
         let line = format!("{output}: samples {first}..{last} of {series} series from {host}");
+        Ok(print(&summary, self.json, |out, _| writeln!(out, "{}", printable(&line)))?)
+    }
+
+    fn import_job(&self) -> Result<()> {
+        let import = cluster_cockpit::Import::read(&self.file)?;
+        import.write(&self.output)?;
+        let (output, job, nodes) = (self.output.display(), import.job(), import.nodes());
+        let summary = json!({"recording": output.to_string(), "job": job.to_string(), "nodes": nodes});
+        let line = format!("{output}: job {job} on {nodes} nodes; see it with `hwtally job {job} {output}`");
         Ok(print(&summary, self.json, |out, _| writeln!(out, "{}", printable(&line)))?)
     }
 

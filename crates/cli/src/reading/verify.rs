@@ -14,7 +14,7 @@ use super::{print, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An --output directory, or one file in it; it may still be growing
+    /// An --output directory, one file in it, or an archive; it may still be growing
     #[arg(value_name = "REC")]
     recording: PathBuf,
     /// Print JSON
@@ -31,6 +31,9 @@ struct Outcome {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        if hwtally_archive::Archive::is_at(&self.recording) {
+            return crate::fleet::verify(&self.recording, self.json);
+        }
         let found = Verification::of(&self.recording, progress::bar("checking"))?;
         let outcome = Outcome { ok: found.damage.is_empty(), found };
         let printed = print(&outcome, self.json, write_text);

@@ -23,6 +23,9 @@ pub struct Args {
     /// Do not split the runs into groups by this label (repeatable)
     #[arg(long, value_name = "LABEL")]
     ignore_label: Vec<String>,
+    /// Split them by this label even if it differs in every run (repeatable)
+    #[arg(long, value_name = "LABEL")]
+    by: Vec<String>,
     /// Exit with 1 if more of B's runs crash, or if in any group its time, or the metric, event or value NAME, is
     /// more than this much above A's (repeatable)
     #[arg(long, value_name = "[NAME=]PERCENT", value_parser = |text: &str| limit(text, true))]
@@ -46,7 +49,7 @@ impl Args {
                 .with_context(|| format!("cannot compare {}", path.display()))
         };
         let (a, b) = (read(&self.a)?, read(&self.b)?);
-        let comparison = Comparison::of(&a, &b, &self.ignore_label);
+        let comparison = Comparison::of(&a, &b, &self.ignore_label, &self.by);
         anyhow::ensure!(
             !comparison.windows.is_empty(),
             "no run can be timed: in A, {}; in B, {}",

@@ -35,6 +35,17 @@ impl Formula {
         self.steps.iter().all(|step| !matches!(step, Step::Load(term) if !matches!(term, Term::Sum(_))))
     }
 
+    /// The same with `seconds` as a name like any other, if it is then plain.
+    pub fn with_seconds_named(mut self) -> Option<Formula> {
+        let named = Step::Load(Term::Sum(self.events.len()));
+        self.steps
+            .iter_mut()
+            .filter(|step| **step == Step::Load(Term::Seconds))
+            .for_each(|step| *step = named);
+        self.events.push("seconds".into());
+        Some(Formula::with_used_events(self.steps, &self.events)).filter(Formula::is_plain)
+    }
+
     pub(crate) fn uses(&self, term: Term) -> bool {
         self.steps.contains(&Step::Load(term))
     }

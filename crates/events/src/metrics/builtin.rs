@@ -32,6 +32,11 @@ impl Builtin {
         BUILTIN.iter().find(|metric| metric.name.eq_ignore_ascii_case(name))
     }
 
+    /// The metric that a built-in formula means by `name`. In capitals, `DRAM_ENERGY` is an event.
+    pub(crate) fn part(name: &str) -> Option<&'static Builtin> {
+        BUILTIN.iter().find(|metric| metric.name == name)
+    }
+
     /// Whether all its formulas are in other tables. Files and profiles may use such a name for their own.
     pub(crate) fn may_be_redefined(&self) -> bool {
         self.exact.is_empty() && self.estimate.is_none()

@@ -23,7 +23,8 @@ pub struct NodeFacts {
 impl NodeFacts {
     pub fn of(header: &Header) -> Self {
         // The text of periodic-performance-counters names no CPU, but that program runs on Skylake-SP.
-        let is_imported = header.series.first().is_some_and(|series| series.backend == Backend::Import);
+        let is_imported = header.series.first().is_some_and(|series| series.backend == Backend::Import)
+            && header.cpu.brand.is_empty();
         let model = Model::identify(&header.cpu).or(is_imported.then_some(Model::SkylakeSp));
         let (tsc_hz, peaks) = (Some(header.tsc_hz).filter(|&hz| hz > 0.0), header.peaks);
         let nominal_flops = model.zip(tsc_hz).map(|(model, hz)| flops_per_cycle(model) * hz);

@@ -205,6 +205,13 @@ impl Measured {
         }
     }
 
+    /// Whether each place was counted, for at least half of the time.
+    pub(crate) fn has_every_place(&self) -> bool {
+        self.counted.places >= self.expected.places
+            && self.coverage() >= Some(0.5)
+            && self.shortfalls.iter().all(|it| it.cause != Cause::Missing)
+    }
+
     /// Whether its places were offline throughout, so that there was nothing to count.
     pub fn was_absent(&self) -> bool {
         let is_offline = |shortfall: &Shortfall| shortfall.cause == Cause::Flag(Flag::OFFLINE);

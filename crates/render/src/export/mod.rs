@@ -1,5 +1,6 @@
 //! Recordings as tables and traces for other tools, streamed in bounded memory.
 
+pub mod cluster_cockpit;
 mod columnar;
 mod perfetto;
 mod protobuf;
@@ -21,7 +22,8 @@ use hwtally_query::{
     timestamp,
 };
 use hwtally_store::{Interval, Intervals, Recording};
-use rows::{ColumnSpec, INTERVAL_COLUMNS, Sink, WINDOW_COLUMNS};
+pub use rows::{ColumnSpec, Sink, TableCell, Type};
+use rows::{INTERVAL_COLUMNS, WINDOW_COLUMNS};
 use wildmatch::WildMatch;
 
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +49,7 @@ pub enum TableFormat {
 pub type Out<'a> = Box<dyn Write + Send + 'a>;
 
 impl TableFormat {
-    fn sink<'a>(self, out: Out<'a>, columns: &[ColumnSpec]) -> io::Result<Box<dyn Sink + 'a>> {
+    pub fn sink<'a>(self, out: Out<'a>, columns: &[ColumnSpec]) -> io::Result<Box<dyn Sink + 'a>> {
         Ok(match self {
             TableFormat::Csv => Box::new(text::Csv::new(out, columns)?),
             TableFormat::JsonLines => Box::new(text::JsonLines::new(out, columns)),

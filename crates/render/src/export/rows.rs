@@ -21,7 +21,7 @@ pub enum Type {
     Boolean,
 }
 
-pub type ColumnSpec = (&'static str, Type);
+pub type ColumnSpec<'a> = (&'a str, Type);
 
 #[rustfmt::skip]
 pub const INTERVAL_COLUMNS: &[ColumnSpec] = &[

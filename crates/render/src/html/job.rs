@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use hwtally_model::Quality;
-use hwtally_studies::job::{JobReport, TrendCell};
+use hwtally_studies::job::{COMPARED, JobReport, TrendCell};
 
 use super::{
     Page, Tile, escaped,
@@ -32,7 +32,7 @@ pub fn write_job(out: impl Write, job: &JobReport) -> io::Result<()> {
     page.heading("Nodes through time");
     page.paragraph(&job.alignment);
     let mut metrics: Vec<(&str, &str)> = Vec::new();
-    for trend in job.nodes.iter().flat_map(|node| &node.trends) {
+    for trend in job.nodes.iter().flat_map(|node| &node.trends).filter(|it| COMPARED.contains(&&*it.metric)) {
         metrics.extend(
             metrics
                 .iter()

@@ -97,9 +97,11 @@ impl Page {
         ));
     }
 
-    pub(super) fn grid(&mut self, Grid { title, mut headings, text_columns, rows }: Grid) {
+    pub fn grid(&mut self, Grid { title, mut headings, text_columns, rows }: Grid) {
         headings.iter_mut().skip(text_columns).for_each(|heading| heading.insert(0, '>'));
-        self.heading(title);
+        if title != self.title {
+            self.heading(title);
+        }
         self.table(&Vec::from_iter(headings.iter().map(String::as_str)), &rows);
     }
 

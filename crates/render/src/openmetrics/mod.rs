@@ -5,8 +5,8 @@ mod health;
 
 use std::fmt;
 
-use hwtally_model::{Dimension, Header, Kind};
-use hwtally_query::{Group, Measured};
+use hwtally_model::{Dimension, Header, Kind, Window};
+use hwtally_query::{Group, Measured, MetricRow};
 use prometheus_client::{
     encoding::{prometheus_text, text},
     registry::Registry,
@@ -116,7 +116,7 @@ fn totals(ledger: &Ledger) -> [Family; 7] {
     ]
 }
 
-fn recent(Scrape { seconds, metrics, events, .. }: &Scrape, ledger: &Ledger) -> [Family; 5] {
+fn recent(Scrape { seconds, metrics, events, jobs }: &Scrape, ledger: &Ledger) -> [Family; 7] {
     // Energy depends on the span, so it is served only as a counter.
     let metrics = metrics
         .iter()
@@ -124,7 +124,33 @@ fn recent(Scrape { seconds, metrics, events, .. }: &Scrape, ledger: &Ledger) -> 
         .map(|row| (labels(&[("metric", &row.name), ("units", &row.units)], row.socket, row.index), row));
     let events = events.iter().map(|(group, figure)| (event_labels(group, ledger), group.kind, figure));
     let levels = events.clone().filter(|(_, kind, _)| *kind != Kind::Counter);
+    let of_jobs = jobs.iter().flat_map(|(job, rows)| {
+        let label = |key| job.labels.get(key).map_or("", |text| &text[..text.floor_char_boundary(64)]);
+        let named = move |row: &MetricRow| {
+            labels(
+                &[
+                    ("job_id", label(Window::JOB)),
+                    ("user", label(Window::USER)),
+                    ("metric", &row.name),
+                    ("units", &row.units),
+                ],
+                None,
+                None,
+            )
+        };
+        rows.iter().map(move |row| (named(row), row))
+    });
     [
+        gauge(
+            "hwtally_job_metric",
+            "A metric of a running job's own scope on this node.",
+            of_jobs.clone().filter_map(|(labels, row)| Some((labels, row.value?))),
+        ),
+        gauge(
+            "hwtally_job_metric_quality",
+            "Of a job's metric: 0 ok, 1 estimated, 2 partial, 3 invalid.",
+            of_jobs.map(|(labels, row)| (labels, (row.quality as u8).into())),
+        ),
         gauge(
             "hwtally_metric_span_seconds",
             "The time that metrics and levels cover.",

@@ -13,10 +13,28 @@ use super::{
 };
 use crate::{findings, grid};
 
-pub fn write_job(out: &mut dyn Write, job: &JobReport) -> io::Result<()> {
+fn write_opening(out: &mut dyn Write, job: &JobReport) -> io::Result<()> {
     let seconds = job.seconds.map_or("length unknown".into(), |seconds| quantity(seconds, "s"));
     writeln!(out, "{}: {seconds}\nfrom {:.19}Z", printable(&grid::job_title(job)), job.start_time)?;
-    write_sentences(out, "Findings", &findings::sentences(&job.assessment))?;
+    write_sentences(out, "Findings", &findings::sentences(&job.assessment))
+}
+
+/// The findings and the most telling totals.
+pub fn write_short_job(out: &mut dyn Write, job: &JobReport) -> io::Result<()> {
+    write_opening(out, job)?;
+    let mut totals = grid::metrics(job);
+    totals.rows.retain(|row| grid::TELLING.contains(&&*row[0]) || row[0].ends_with("_energy"));
+    write_grid(out, totals)?;
+    let simulated = if job.simulated { "Simulated. " } else { "" };
+    let id = printable(job.job.as_deref().unwrap_or_default());
+    writeln!(
+        out,
+        "\n{simulated}~ is estimated, and * partial. `hwtally job {id}` says why, and gives the rest."
+    )
+}
+
+pub fn write_job(out: &mut dyn Write, job: &JobReport) -> io::Result<()> {
+    write_opening(out, job)?;
     write_sentences(
         out,
         "Outliers and imbalance",

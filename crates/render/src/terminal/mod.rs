@@ -8,8 +8,9 @@ mod report;
 mod table;
 mod windows;
 
-pub(crate) use cells::{counter_cell, marked, metric_cell};
-pub use job::write_job;
+pub use cells::marked;
+pub(crate) use cells::{counter_cell, metric_cell};
+pub use job::{write_job, write_short_job};
 pub use number::{grouped, quantity};
 pub use report::{write_notes, write_report, write_sentences};
 pub use table::write_table;

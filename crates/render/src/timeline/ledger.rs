@@ -3,11 +3,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use hwtally_model::{Dimension, EventId, Flag, Kind, Sequence, Unit};
+use hwtally_model::{Dimension, EventId, Flag, Kind, Sequence, Unit, Window};
 use hwtally_query::{Across, By, Group, Measured, MetricRow, Metrics, Result, Totals, groups};
 use hwtally_store::{Intervals, Recording};
 
-use super::recent::{last_checked, totals_before};
+use super::recent::{last_checked, running_jobs, totals_before};
 
 /// The names of the flags that leave a reading without a value. Any other is `other`.
 const CAUSES: [(Flag, &str); 15] = [
@@ -41,6 +41,8 @@ pub struct Scrape {
     pub seconds: Option<f64>,
     pub metrics: Vec<MetricRow>,
     pub events: Vec<(Group, Measured)>,
+    /// The jobs that ran throughout, each with some metrics of its own scope.
+    pub jobs: Vec<(Window, Vec<MetricRow>)>,
 }
 
 /// A unit, a label and an event; then the dimension, the socket and index, and the device.
@@ -156,6 +158,7 @@ impl Ledger {
             (group, measured)
         };
         Ok(Some(Scrape {
+            jobs: running_jobs(recording, position, seconds)?,
             seconds: totals.seconds(),
             metrics: rows.iter().filter(is_finest).cloned().collect(),
             events: groups(totals.header(), self.by).into_iter().map(measured).collect(),

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use hwtally_model::{Edge, Header, Sequence, Tsc, WallTime};
+use hwtally_model::{Edge, Header, Sequence, Tsc, WallTime, Window, WindowState};
 use hwtally_store::{Recording, RunSpan};
 use serde::Serialize;
 use wildmatch::WildMatch;
 
 use super::{Dashboard, Panel, Topic};
-use hwtally_query::{Result, Selection, Selector, Totals, WindowRow, WindowRows, timestamp};
+use hwtally_query::{
+    By, MetricRow, Metrics, Result, ScopeChoice, Selection, Selector, Totals, WindowRow, WindowRows,
+    each_window, timestamp,
+};
+use hwtally_studies::job::{COMPARED, jobs_among};
 
 /// The newest sample whose counts no later finding of a takeover can withdraw.
 pub fn last_checked(recording: &Recording) -> Result<Option<Sequence>> {
@@ -36,6 +40,41 @@ pub fn sample_after(recording: &Recording, from: Sequence, seconds: f64) -> Resu
 pub fn totals_before(recording: &Recording, last: Sequence, seconds: f64) -> Result<Totals> {
     let first = sample_after(recording, last, -seconds)?.min(last);
     Totals::of(recording, &Selection::of(recording, &Selector::Samples(first, last))?)
+}
+
+/// The jobs that ran for all of about `seconds` before the sample `last`, each with its most telling metrics over
+/// that time. They are the oldest few, so that a scraper's series stay bounded.
+pub fn running_jobs(
+    recording: &Recording,
+    last: Sequence,
+    seconds: f64,
+) -> Result<Vec<(Window, Vec<MetricRow>)>> {
+    const MOST_JOBS: usize = 64;
+    let edge = |at: Sequence| -> Result<Option<Edge>> {
+        let mut samples = recording.samples(at..);
+        Ok(samples.advance()?.map(|(header, it)| Edge {
+            tsc: it.tsc,
+            wall: it.wall,
+            sample: Some(it.sequence),
+            run: header.run,
+            delay: None,
+        }))
+    };
+    let mut jobs = jobs_among(recording.windows_during(last..)?, recording.referee());
+    jobs.retain(|job| job.end.is_none());
+    let first =
+        if jobs.is_empty() { None } else { edge(sample_after(recording, last, -seconds)?.min(last))? };
+    let (Some(start), Some(end)) = (first, edge(last)?) else { return Ok(Vec::new()) };
+    jobs.retain(|job| job.start.wall <= start.wall);
+    let recent =
+        |job| Window { start: start.clone(), end: Some(end.clone()), state: WindowState::Closed, ..job };
+    let (jobs, mut found) = (Vec::from_iter(jobs.into_iter().take(MOST_JOBS).map(recent)), Vec::new());
+    each_window(recording, &jobs, &ScopeChoice::Own, |at, totals| {
+        let metrics = Metrics::new(totals.header(), By::Node).named(|name| COMPARED.contains(&name));
+        found.push((jobs[at].clone(), metrics.evaluate(&totals)));
+        Ok::<_, hwtally_query::Error>(())
+    })?;
+    Ok(found)
 }
 
 /// Every panel's readings over a short time, and the windows that were open at its end.

@@ -48,7 +48,7 @@ fn perf_metrics_holds_fractions_of_the_slots() {
     cpu.write(0x38D, 0x3000).unwrap();
     cpu.write(0x38F, 1 << 48 | 1 << 35).unwrap();
     node.advance(SECOND);
-    assert_eq!(cpu.read(0x329).unwrap().to_le_bytes(), [10, 10, 20, 215, 0, 0, 0, 0]);
+    assert_eq!(cpu.read(0x329).unwrap().to_le_bytes(), [12, 10, 19, 214, 0, 0, 0, 0]);
 }
 
 #[test]

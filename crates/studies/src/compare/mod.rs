@@ -128,8 +128,9 @@ fn split<'a, K: Ord>(sides: &[Side<'a>; 2], key: impl Fn(&Run) -> K) -> BTreeMap
 }
 
 impl Comparison {
-    /// Runs are grouped by name and by their labels, except those in `ignored`.
-    pub fn of(a: &Runs, b: &Runs, ignored: &[String]) -> Comparison {
+    /// Runs are grouped by name and by their labels, except those in `ignored`. A label that differs in every run
+    /// makes groups only if it is among `forced`.
+    pub fn of(a: &Runs, b: &Runs, ignored: &[String], forced: &[String]) -> Comparison {
         let sides = [a, b].map(|table| Side { table, members: (0..table.runs.len()).collect() });
         let environments_compared = !a.environment.is_empty() && !b.environment.is_empty();
         let mut changes = match environments_compared {
@@ -149,7 +150,7 @@ impl Comparison {
         }
         let mut all = Vec::new();
         for (name, sides) in names {
-            let (keys, changed) = sort_labels(&sides, ignored);
+            let (keys, changed) = sort_labels(&sides, ignored, forced);
             let new: Vec<_> = changed.into_iter().filter(|change| !changes.contains(change)).collect();
             changes.extend(new);
             let groups = split(&sides, |run| labels_among(run, &keys));
@@ -185,7 +186,11 @@ fn notes_by_side(a: &[String], b: &[String]) -> Vec<String> {
 
 /// Tells the labels that group runs from those that tell the sides apart, like `pages=4k` against
 /// `pages=2m`: these have no value in common and at most one on each side.
-fn sort_labels(sides: &[Side; 2], ignored: &[String]) -> (Vec<String>, Vec<SettingChange>) {
+fn sort_labels(
+    sides: &[Side; 2],
+    ignored: &[String],
+    forced: &[String],
+) -> (Vec<String>, Vec<SettingChange>) {
     let [mut a, mut b] = sides.each_ref().map(|side| label_values(side.runs()));
     let keys: BTreeSet<_> = a.keys().chain(b.keys()).copied().collect();
     let both_ran = sides.iter().all(|side| !side.members.is_empty());
@@ -197,7 +202,10 @@ fn sort_labels(sides: &[Side; 2], ignored: &[String]) -> (Vec<String>, Vec<Setti
     for side in [&mut a, &mut b] {
         side.retain(|key, _| !grouping.contains(key));
     }
-    grouping.retain(|key| !ignored.iter().any(|ignored| ignored == key) && !numbers_runs(sides, key));
+    grouping.retain(|key| {
+        !ignored.iter().any(|ignored| ignored == key)
+            && (forced.iter().any(|forced| forced == key) || !numbers_runs(sides, key))
+    });
     (grouping.into_iter().map(String::from).collect(), changes_between("label.", &a, &b))
 }
 

@@ -7,6 +7,7 @@ mod rules;
 use hwtally_model::{Quality, Sequence};
 use hwtally_query::{By, Error, Report, Selection, Totals};
 use hwtally_store::Recording;
+pub(crate) use phase::Cores;
 pub use rules::{Rules, RulesError};
 use serde::{Deserialize, Serialize};
 

@@ -13,9 +13,9 @@ const MOST_THREADS: f64 = 2.0;
 
 /// What a rule knows of the CPUs in the scope.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Cores {
-    count: Option<f64>,
-    threads_each: f64,
+pub(crate) struct Cores {
+    pub count: Option<f64>,
+    pub threads_each: f64,
     base_hz: Option<f64>,
 }
 

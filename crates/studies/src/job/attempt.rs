@@ -4,10 +4,31 @@ use std::collections::BTreeMap;
 
 use hwtally_model::Window;
 use hwtally_query::Error;
-use hwtally_store::Recording;
+use hwtally_store::{Recording, Referee};
 
 use super::JobPart;
 use crate::findings::Rules;
+
+/// The windows that are whole jobs, in order.
+pub fn jobs_among(mut windows: Vec<Window>, referee: Referee) -> Vec<Window> {
+    windows.retain(|it| referee.is_job(it));
+    without_steps(windows)
+}
+
+/// A step begins while its job's window is open, and has a name of its own.
+fn without_steps(mut windows: Vec<Window>) -> Vec<Window> {
+    let mut latest = BTreeMap::<Option<String>, Window>::new();
+    windows.retain(|window| {
+        let id = window.labels.get(Window::JOB).cloned();
+        let is_within = |job: &Window| {
+            window.name != job.name && job.end.as_ref().is_none_or(|end| window.start.wall < end.wall)
+        };
+        let is_job = !latest.get(&id).is_some_and(is_within);
+        latest.extend(is_job.then(|| (id, window.clone())));
+        is_job
+    });
+    windows
+}
 
 /// A part for each time that the job with this id ran on the node of `recording`.
 pub fn parts_of(recording: &Recording, id: &str, rules: &Rules) -> Result<Vec<JobPart>, Error> {
@@ -17,11 +38,7 @@ pub fn parts_of(recording: &Recording, id: &str, rules: &Rules) -> Result<Vec<Jo
     if windows.iter().any(|it| referee.is_job(it)) {
         windows.retain(|it| referee.is_job(it));
     }
-    // A step begins while its job's window is open, and has a name of its own.
-    windows.dedup_by(|later, job| {
-        later.name != job.name && job.end.as_ref().is_none_or(|end| later.start.wall < end.wall)
-    });
-    windows.iter().map(|window| JobPart::of(recording, window, rules)).collect()
+    without_steps(windows).iter().map(|window| JobPart::of(recording, window, rules)).collect()
 }
 
 /// The parts of the last attempt, one for each host, and how many attempts there were.

@@ -1,10 +1,12 @@
 //! One job over all its nodes: totals, a row for each node, and which nodes stand out.
 
 mod attempt;
+mod hardware;
 mod part;
 mod spread;
 
-pub use attempt::parts_of;
+pub use attempt::{jobs_among, parts_of};
+pub use hardware::Hardware;
 use hwtally_model::{Labels, Quality, Window};
 use hwtally_query::{
     Across, Digest, Inside, Note, RankRow, RegionRow, Rows, Scope, notes_on_rows, timestamp,
@@ -12,7 +14,7 @@ use hwtally_query::{
 pub use part::{JobPart, Trend, TrendCell};
 use serde::Serialize;
 pub(crate) use spread::imbalance_of_ranks;
-pub use spread::{Imbalance, Outlier};
+pub use spread::{COMPARED, Imbalance, Outlier};
 
 use crate::findings::{Assessment, Rules};
 
@@ -27,6 +29,8 @@ pub struct JobReport {
     pub user: Option<String>,
     pub simulated: bool,
     pub start_time: String,
+    #[serde(skip)]
+    pub start: hwtally_model::WallTime,
     /// The longest of its nodes' times.
     pub seconds: Option<f64>,
     pub missing_nodes: usize,
@@ -58,6 +62,8 @@ pub struct NodeRow {
     pub rows: Rows,
     #[serde(skip)]
     pub trends: Vec<Trend>,
+    #[serde(skip)]
+    pub hardware: Hardware,
 }
 
 impl JobReport {
@@ -121,6 +127,7 @@ impl JobReport {
             user: labels.get(Window::USER).cloned(),
             simulated: total.header().simulated.is_some(),
             start_time: timestamp(start),
+            start,
             seconds: nodes.iter().filter_map(|node| node.seconds).reduce(f64::max),
             total: total.rows(),
             assessment: Assessment::of_nodes(&Vec::from_iter(

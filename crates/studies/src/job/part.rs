@@ -2,18 +2,24 @@
 
 use std::io::{self, Read, Write};
 
-use hwtally_model::{Labels, Quality, WallTime, Window, WindowState};
+use hwtally_model::{Backend, Labels, Quality, WallTime, Window, WindowState};
 use hwtally_query::{
     By, Digest, Error, Inside, Metrics, Scope, Selection, Selector, Totals, WindowRows, damage_note,
 };
 use hwtally_store::Recording;
 use serde::{Deserialize, Serialize};
 
-use super::{NodeRow, spread::COMPARED};
+use super::{Hardware, NodeRow, spread::COMPARED};
 use crate::findings::{Assessment, Rules};
 
 /// How many steps a node's time is divided into for the heat map.
 const STEPS: u64 = 48;
+/// The metrics that have a trend besides those by which nodes are compared.
+#[rustfmt::skip]
+const EXPORTED: [&str; 10] = [
+    "double_flops", "single_flops", "dram_power", "fabric_receive_bandwidth", "ethernet_send_bandwidth",
+    "ethernet_receive_bandwidth", "lustre_read_bandwidth", "lustre_write_bandwidth", "nfs_read_bandwidth", "nfs_write_bandwidth",
+];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobPart {
@@ -23,6 +29,7 @@ pub struct JobPart {
     pub start: WallTime,
     pub seconds: Option<f64>,
     pub scope: Scope,
+    pub hardware: Hardware,
     pub digest: Digest,
     pub inside: Inside,
     pub trends: Vec<Trend>,
@@ -59,6 +66,10 @@ impl JobPart {
             .simulated
             .iter()
             .map(|model| format!("These counts are simulated ({model}): no hardware was measured."));
+        let imported = header
+            .notes
+            .iter()
+            .filter(|_| header.series.first().is_some_and(|it| it.backend == Backend::Import));
         Ok(JobPart {
             host: header.host.clone(),
             name: window.name.clone(),
@@ -66,14 +77,24 @@ impl JobPart {
             start: window.start.wall,
             seconds: WindowRows::new(recording).row(window)?.seconds.or(totals.seconds()),
             scope: totals.scope(),
+            hardware: Hardware::of(&totals),
             inside: Inside::of(recording, &selection, &totals)?,
             trends: trends(&stretches, window.start.wall),
             assessment: rules.assess(&totals, &stretches),
             notes: simulated
+                .chain(imported.cloned())
                 .chain(damage_note(recording).map(|note| format!("{}: {note}", header.host)))
                 .collect(),
             digest,
         })
+    }
+
+    /// Without what a job's user may not see: power over less than a second.
+    pub fn for_its_owner(mut self) -> JobPart {
+        for trend in self.trends.iter_mut().filter(|trend| trend.units == "W") {
+            trend.cells.retain(|cell| cell.to - cell.from > 0.99);
+        }
+        self
     }
 
     pub fn write(&self, out: impl Write) -> io::Result<()> {
@@ -106,6 +127,7 @@ impl JobPart {
             scope: self.scope.clone(),
             rows: self.digest.rows(),
             trends: self.trends.clone(),
+            hardware: self.hardware.clone(),
         }
     }
 }
@@ -132,7 +154,11 @@ fn trends(stretches: &[Totals], start: WallTime) -> Vec<Trend> {
             [from, to].map(|moment| (moment.wall.0.saturating_sub(start.0) as f64 / 1e9).max(0.0) as f32);
         planned.take_if(|(earlier, _)| !std::sync::Arc::ptr_eq(earlier.header(), totals.header()));
         let (_, metrics) = planned.get_or_insert_with(|| (totals, Metrics::new(totals.header(), By::Node)));
-        for row in metrics.evaluate(totals).into_iter().filter(|row| COMPARED.contains(&row.name.as_str())) {
+        for row in metrics
+            .evaluate(totals)
+            .into_iter()
+            .filter(|row| COMPARED.iter().chain(&EXPORTED).any(|name| *name == row.name))
+        {
             let Some(value) = row.value else { continue };
             let cell = TrendCell { from, to, value: value as f32, quality: row.quality };
             match trends.iter_mut().find(|trend| trend.metric == row.name) {

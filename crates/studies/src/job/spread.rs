@@ -8,7 +8,7 @@ use super::NodeRow;
 use crate::stats::{mean, median};
 
 /// The metrics by which nodes are compared, the most telling first.
-pub(super) const COMPARED: [&str; 10] = [
+pub const COMPARED: [&str; 10] = [
     "flops",
     "dram_bandwidth",
     "utilization",
@@ -45,10 +45,10 @@ pub struct Imbalance {
     pub quality: Quality,
 }
 
-/// The values of `metric` that cover all their time, each with its position and quality.
+/// The values of `metric` that can be compared, each with its position and quality.
 fn values<'a>(tables: impl Iterator<Item = &'a Rows>, metric: &str) -> Vec<(usize, f64, Quality)> {
     let value = |(at, rows): (usize, &Rows)| {
-        let row = rows.metric(metric).filter(|row| row.quality <= Quality::Estimated)?;
+        let row = rows.metric(metric).filter(|row| row.is_comparable)?;
         Some((at, row.value?, row.quality))
     };
     tables.enumerate().filter_map(value).collect()
