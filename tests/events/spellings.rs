@@ -100,7 +100,7 @@ fn formula(files: &Path, metric: &str) -> Result<String, String> {
 #[test]
 fn perfs_own_files_give_events_and_metrics() {
     let events = json!([
-        {"EventName": "stalls.front", "EventCode": "0x1a0", "UMask": "0x01"},
+        {"EventName": "stalls.front", "EventCode": "0x1a0", "UMask": "0x60"},
         {"EventName": "reads", "EventCode": "0x0a", "RdWrMask": "0x1", "Unit": "UMCPMC", "PerPkg": "1"},
         {"Unit": "core", "CountersNumGeneric": "6"},
     ]);
@@ -119,9 +119,9 @@ fn perfs_own_files_give_events_and_metrics() {
     let files = [("amdzen4/a.json", events), ("amdzen4/b.json", metrics), ("amdzen4/groups.json", json!({}))];
     let folder = folder(&rows, &files);
     let catalog = catalog(Model::Zen4, Some(folder.path()));
-    assert_eq!(programmable(&catalog.event("stalls.front").unwrap()).selector, 0x1_0003_01A0);
+    assert_eq!(programmable(&catalog.event("stalls.front").unwrap()).selector, 0x1_0003_60A0);
     assert_eq!(catalog.event("reads").unwrap().standard_name(), "UMC_CAS_CMD.RD");
-    assert_eq!(catalog.event("cpu/event=0x1a0,umask=1,name=x/").unwrap().standard_name(), "stalls.front");
+    assert_eq!(catalog.event("cpu/event=0x1a0,umask=0x60,name=x/").unwrap().standard_name(), "stalls.front");
 
     let formula = |metric| formula(folder.path(), metric);
     assert_eq!(

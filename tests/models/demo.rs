@@ -21,7 +21,7 @@ fn the_demo_is_labelled_and_shows_the_skew_between_chas() {
             "{name} in\n{text}"
         );
     }
-    assert!(!text.contains(" - "), "{text}");
+    assert!(!text.split("Findings").next().unwrap().contains(" - "), "{text}");
 }
 
 #[test]

@@ -27,7 +27,7 @@ macro_rules! builtin {
     };
 }
 
-const BUILTIN: [(&str, &str); 10] = builtin![
+const BUILTIN: [(&str, &str); 9] = builtin![
     "default",
     "basic",
     "snoop-filter",
@@ -35,7 +35,7 @@ const BUILTIN: [(&str, &str); 10] = builtin![
     "flops",
     "stalls",
     "topdown",
-    "topdown-2",
+    
     "energy",
     "ppc"
 ];

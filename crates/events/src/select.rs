@@ -18,6 +18,11 @@ use crate::{
 /// Far more than can be rotated through any unit's counters to good purpose.
 const MAX_EVENTS: usize = 1024;
 const CHA_COUNTERS: usize = 4;
+/// The levels of top-down where no event files have their own. Each of the second brings its other half and its parent.
+const TOP_DOWN: [(&str, [&str; 4]); 2] = [
+    ("TopdownL1", ["retiring", "bad_speculation", "frontend_bound", "backend_bound"]),
+    ("TopdownL2", ["light_operations", "machine_clears", "fetch_bandwidth", "core_bound"]),
+];
 const GENERAL_PROFILES: [&str; 2] = ["default", "basic"];
 
 /// What to record, before the CPU is known. An empty request means the `default` profile.
@@ -180,6 +185,12 @@ impl Builder<'_> {
         let is_group = chosen.is_empty();
         if is_group {
             chosen.extend(files.metrics.iter().filter(|metric| metric.is_in_group(name)));
+        }
+        if let Some((_, members)) = TOP_DOWN.iter().find(|(level, _)| chosen.is_empty() && level.eq_ignore_ascii_case(name)) {
+            let mut offered = Vec::from_iter(members.iter().copied());
+            offered.retain(|name| Builtin::part(name).is_some_and(|it| self.catalog.formula_for(it).is_ok()));
+            // With none, the first says why.
+            return offered.iter().chain(members.iter().take(usize::from(offered.is_empty()))).try_for_each(|name| self.add_named_metric(name));
         }
         if chosen.is_empty() {
             let published = files.metrics.iter().map(|metric| metric.metric_name.as_str());

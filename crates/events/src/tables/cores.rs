@@ -63,7 +63,7 @@ pub(super) const ROWS: &[Row] = &[
         &[(SKX, Select(0x0400_019C)), (ICX, Select(0x0500_019C))]),
     row(Core, "IDQ.MS_UOPS", "Operations that came from microcode", &[(ICX, Select(0x3079))]),
     row(Core, "MACHINE_CLEARS.COUNT", "Flushes of the pipeline that no branch caused", &[(SKX | ICX, Select(0x0104_01C3))]),
-    row(Core, "CYCLE_ACTIVITY.STALLS_MEM_ANY", "Stalls while a load is under way", &[(SKX | ICX, SelectAnywhere(0x1400_14A3))]),
+    row(Core, "CYCLE_ACTIVITY.STALLS_MEM_ANY", "Stalls while a load is under way", &[(SKX, Select(0x1400_14A3)), (ICX, SelectAnywhere(0x1400_14A3))]),
     row(Core, "EXE_ACTIVITY.1_PORTS_UTIL", "Cycles in which one operation executed", &[(SKX | ICX, Select(0x02A6))]),
     row(Core, "EXE_ACTIVITY.2_PORTS_UTIL", "Cycles in which two operations executed", &[(SKX | ICX, Select(0x04A6))]),
     row(Core, "EXE_ACTIVITY.BOUND_ON_STORES", "Stalls for a full store buffer", &[(SKX, Select(0x40A6)), (ICX, Select(0x0200_40A6))]),
