@@ -6,6 +6,7 @@
 
 mod bare;
 mod daemon;
+mod exporter;
 mod latency;
 mod memory;
 mod ticks;
@@ -46,6 +47,7 @@ fn main() {
             ticks::cpu_per_sample();
             let usual = if Row::only() { 10 } else { 60 };
             ticks::lateness(Duration::from_secs(option("--seconds").flatten().unwrap_or(usual)));
+            exporter::default_profile();
             latency::exact_mark();
             latency::run_true();
         }

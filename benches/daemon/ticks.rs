@@ -43,8 +43,8 @@ pub fn cpu_per_sample() {
         result: format!(
             "{ours:.1} µs; `perf stat` {perf:.1} µs ({of_perf:.3}); bare loop {bare:.1} µs ({of_bare:.2})"
         ),
-        target: "at most 0.13 of `perf stat`, and 1.5 times the loop",
-        met: of_perf <= 0.13 && of_bare <= 1.5,
+        target: "at most 1.1 times the loop",
+        met: of_bare <= 1.1,
         ran_on: "live",
     };
     println!("{row}");

@@ -1,6 +1,8 @@
 //! What a recording costs to keep and to read.
 #![allow(clippy::unwrap_used, clippy::disallowed_macros)]
 
+#[path = "../../tests/views/browser.rs"]
+mod browser;
 mod node;
 
 use std::{
@@ -8,10 +10,11 @@ use std::{
     hint::black_box,
     path::Path,
     process::{Command, Stdio},
+    time::Instant,
 };
 
 use criterion::{Criterion, Throughput};
-use hwtally_store::{Options, Recording, Writer, decode_block, encode_block};
+use hwtally_store::{NEAR, Options, Recording, Writer, decode_block, encode_block};
 use hwtally_testkit::{Row, Run, hwtally, tier};
 use nix::sys::{
     resource::{UsageWho, getrusage},
@@ -29,17 +32,20 @@ fn main() {
         criterion.final_summary();
     }
     let folder = tempfile::tempdir().unwrap();
-    long_recordings(folder.path());
+    a_day(folder.path());
+    beside_duckdb(folder.path());
+    a_month(folder.path());
+    many_windows(folder.path());
     real_recording(folder.path());
 }
 
 fn codec(criterion: &mut Criterion) {
-    let mut node = Node::new();
+    let mut node = Node::new(SERIES);
     let rows: Vec<_> = (0..64).map(|_| node.next_sample().clone()).collect();
-    let (bytes, mut decoded) = (encode_block(&rows), Vec::new());
+    let (bytes, mut decoded) = (encode_block(&rows, NEAR), Vec::new());
     let mut group = criterion.benchmark_group("values");
     group.throughput(Throughput::Elements((rows.len() * SERIES) as u64));
-    group.bench_function("encode a block", |bencher| bencher.iter(|| encode_block(black_box(&rows))));
+    group.bench_function("encode a block", |bencher| bencher.iter(|| encode_block(black_box(&rows), NEAR)));
     group.bench_function("decode a block", |bencher| {
         bencher.iter(|| decode_block(black_box(&bytes), SERIES, &mut decoded).unwrap());
     });
@@ -82,16 +88,18 @@ fn print_ratio(measure: &str, [ours, theirs]: [f64; 2], most: f64, ran_on: &str)
     println!("{}", Row { measure, result, target, met: ours / theirs <= most, ran_on });
 }
 
-fn long_recordings(folder: &Path) {
-    let [hour, day, ten_days] = ["hour", "day", "ten-days"].map(|name| folder.join(name));
-    Node::new().record(&hour, HOUR);
-    Node::new().record(&day, DAY);
+fn minute(recording: &Path, from: u64) -> Command {
+    hwtally!("report", recording, "--samples", format!("{from}..{}", from + 60))
+}
 
-    let minute =
-        |path: &Path, from: u64| hwtally!("report", path, "--samples", format!("{from}..{}", from + 60));
+fn a_day(folder: &Path) {
+    let [hour, day] = ["hour", "day"].map(|name| folder.join(name));
+    Node::new(SERIES).record(&hour, HOUR);
+    Node::new(SERIES).record(&day, DAY);
+
     let minutes = side_by_side(15, [minute(&day, DAY / 2), minute(&hour, HOUR / 2)]);
     print_ratio(
-        "One-minute report on a day of 1,200 series at 1 Hz, beside an hour",
+        "One-minute report on a day of 1,192 series at 1 Hz, beside an hour",
         minutes,
         2.0,
         "simulated",
@@ -107,23 +115,75 @@ fn long_recordings(folder: &Path) {
     let measure = &format!("Peak memory of that day's full report, and its CSV and Parquet exports by {by}");
     let result = format!("{peak:.0} MiB");
     println!("{}", Row { measure, result, target: "under 200 MiB", met: peak < 200.0, ran_on: "simulated" });
+}
 
-    Node::new().record(&ten_days, 10 * DAY);
-    let costs = side_by_side(5, [hwtally!("report", &ten_days), hwtally!("report", &day)]);
-    print_ratio("Full report on ten days, beside one", costs, 12.0, "simulated");
+/// DuckDB has just the rows that are exported, in a Parquet export of ours.
+fn beside_duckdb(folder: &Path) {
+    let Some(mut python) = tier::python("duckdb") else { return };
+    let (day, table, out) = (folder.join("day"), folder.join("day.parquet"), folder.join("evictions.csv"));
+    let export = |to: &Path| hwtally!("export", &day, "--event", "*SF_EVICTION.E_STATE", "--output", to);
+    export(&table).succeeds();
+    let script = "import duckdb, sys; duckdb.read_parquet(sys.argv[1]).write_csv(sys.argv[2])";
+    python.args(["-c", script]).args([&table, &out]);
+    let costs = side_by_side(3, [export(&out), python]);
+    print_ratio(
+        "That day's evictions for each CHA, exported as CSV, beside DuckDB from Parquet",
+        costs,
+        1.0,
+        "simulated",
+    );
+    std::fs::remove_file(out).unwrap();
+}
+
+fn a_month(folder: &Path) {
+    let [hour, month, page] = ["hour", "month", "month.html"].map(|name| folder.join(name));
+    Node::new(SERIES).record(&month, 30 * DAY);
+    let costs = side_by_side(15, [hwtally!("report", &month), minute(&hour, HOUR / 2)]);
+    print_ratio("Report on 30 days of them, beside one on a minute of an hour", costs, 4.0, "simulated");
+
+    let began = Instant::now();
+    hwtally!("report", &month, "--html", &page).succeeds();
+    let (built, began) = (began.elapsed().as_secs_f64(), Instant::now());
+    let Some(plots) = browser::ask(&page, "return document.querySelectorAll('canvas').length") else {
+        return;
+    };
+    let opened = began.elapsed().as_secs_f64();
+    let measure = "Its page, to build; to open, with the start of Chromium";
+    let result = format!("{built:.2} s; {opened:.2} s, with {plots} plots");
+    println!(
+        "{}",
+        Row { measure, result, target: "2 s each", met: built.max(opened) <= 2.0, ran_on: "simulated" }
+    );
+}
+
+fn many_windows(folder: &Path) {
+    let namings: [(&str, fn(u64) -> String); 2] =
+        [("names that differ", |id| format!("run-{id}")), ("one name", |_| "run-50".into())];
+    for (naming, name) in namings {
+        let report = |windows: u64| {
+            let recording = folder.join(format!("{windows} of {naming}"));
+            Node::new(8).record_windows(&recording, windows, name);
+            hwtally!("report", recording, "--window", "run-50")
+        };
+        let measure = format!("Report on a window by name among a million of {naming}, beside a hundred");
+        print_ratio(&measure, side_by_side(15, [1_000_000, 100].map(report)), 3.0, "simulated");
+    }
 }
 
 fn real_recording(folder: &Path) {
     let packed = tier::shared("data/c591-803.perfcounts.lua.xz");
     let (Some(packed), Some(lua)) = (packed, tier::program("lua5.1")) else { return };
     let (text, imported) = (folder.join("c591-803.perfcounts.lua"), folder.join("imported"));
-    Command::new("xz").arg("-dc").arg(packed).stdout(File::create(&text).unwrap()).succeeds();
+    Command::new("xz").arg("-dc").arg(&packed).stdout(File::create(&text).unwrap()).succeeds();
     hwtally!("import", &text, "--output", &imported).succeeds();
 
-    let bytes = Recording::open(&imported).unwrap().bytes();
-    let result = format!("{bytes} bytes; the text has {}", text.metadata().unwrap().len());
-    let (measure, target) = ("Size of the imported c591-803", "at most 155,000 bytes");
-    println!("{}", Row { measure, result, target, met: bytes <= 155_000, ran_on: "recording" });
+    let recording = Recording::open(&imported).unwrap();
+    let samples = recording.span().map(|span| span.last.since(span.first) + 1).unwrap();
+    let values = (samples * recording.header().series.len() as u64) as f64;
+    let [ours, xz] = [recording.bytes(), packed.metadata().unwrap().len()].map(|bytes| bytes as f64 / values);
+    let result = format!("{ours:.2}; its text under xz {xz:.2}");
+    let (measure, target) = ("Bytes a value of the imported c591-803, the whole file counted", "at most 1.8");
+    println!("{}", Row { measure, result, target, met: ours <= 1.8, ran_on: "recording" });
 
     // Compiling the text is the least that Lua must do; running it would need tables to fill.
     let mut load = Command::new(lua);

@@ -1,46 +1,62 @@
-//! Made-up counts of a two-socket node: steady rates with noise, about two bytes a value on disk.
+//! Made-up counts under the header of a simulated two-socket node: steady rates with noise, about two bytes a
+//! value on disk.
 
 use std::path::Path;
 
-use hwtally_model::{Backend, Header, Place, Sample, Series, Unit};
-use hwtally_store::{Options, Writer};
+use hwtally_model::{Edge, Header, Kind, Mark, MarkKind, Record, Sample, WindowId};
+use hwtally_store::{Options, Recording, Writer};
+use hwtally_testkit::{Run, hwtally};
 
-pub const SERIES: usize = 1200;
-const TSC_HZ: u64 = 2_100_000_000;
+pub const SERIES: usize = 1192;
 
 pub struct Node {
     pub header: Header,
     sample: Sample,
+    /// The seconds from one sample to the next.
+    tick: f64,
     random: fastrand::Rng,
 }
 
 impl Node {
-    pub fn new() -> Node {
-        let shapes = [(Unit::Core, 10, 96), (Unit::Cha, 4, 48), (Unit::Imc, 4, 12)];
-        let series = shapes.into_iter().flat_map(|(unit, events, instances)| {
-            (0..events * instances).map(move |at| Series {
-                place: Place::of(unit, Some(at % 2), Some(at % instances)),
-                ..Series::counter(unit, format!("{unit}_event_{}", at / instances), Backend::Direct)
-            })
-        });
-        let header = Header {
-            host: "bench".into(),
-            simulated: Some("steady rates with noise".into()),
-            tsc_hz: TSC_HZ as f64,
-            series: series.collect(),
-            ..Header::default()
-        };
-        Node { header, sample: Sample::zeroed(SERIES), random: fastrand::Rng::with_seed(1) }
+    /// It has the first `most` series of the profile `ppc`.
+    pub fn new(most: usize) -> Node {
+        let folder = tempfile::tempdir().unwrap();
+        hwtally!(
+            "run",
+            "--simulate",
+            "skylake-sp",
+            "--profile",
+            "ppc",
+            "--output",
+            folder.path(),
+            "--",
+            "true"
+        )
+        .succeeds();
+        let mut header = Header::clone(Recording::open(&folder).unwrap().header());
+        header.series.truncate(most);
+        header.interval_ns = 1_000_000_000;
+        Node {
+            sample: Sample::zeroed(header.series.len()),
+            header,
+            tick: 1.0,
+            random: fastrand::Rng::with_seed(1),
+        }
     }
 
     pub fn next_sample(&mut self) -> &Sample {
         let sample = &mut self.sample;
         sample.sequence += 1;
         sample.checked_through = sample.sequence;
-        sample.tsc.0 += TSC_HZ;
-        sample.wall.0 += 1_000_000_000;
-        for (at, value) in sample.values.iter_mut().enumerate() {
-            *value += (1 << (at / 40)) + (self.random.u64(..) >> 38 >> (29 - at / 40));
+        sample.tsc.0 += (self.header.tsc_hz * self.tick) as u64;
+        sample.wall = sample.wall.plus_seconds(self.tick);
+        for (at, (value, series)) in sample.values.iter_mut().zip(&self.header.series).enumerate() {
+            let (bits, noise) = (at * 7 % 24, self.random.u64(..));
+            *value = match series.kind {
+                Kind::Counter => *value + (1 << bits) + (noise >> 40 >> (24 - bits)),
+                Kind::Gauge => 50 + noise % 4,
+                Kind::Bits => 0,
+            };
         }
         sample
     }
@@ -50,6 +66,28 @@ impl Node {
         let mut writer = Writer::open(directory, Options::default()).unwrap();
         writer.begin(&self.header).unwrap();
         (0..seconds).for_each(|_| writer.sample(self.next_sample()).unwrap());
+        writer.close().unwrap();
+    }
+
+    /// Records this many windows of one interval each.
+    pub fn record_windows(&mut self, directory: &Path, windows: u64, name: fn(u64) -> String) {
+        self.tick = 0.005;
+        let (mut writer, run) = (Writer::open(directory, Options::default()).unwrap(), self.header.run);
+        writer.begin(&self.header).unwrap();
+        for id in 1..=windows {
+            for kind in [MarkKind::Start { name: name(id), uid: 1000 }, MarkKind::End] {
+                let sample = self.next_sample();
+                let edge = Edge {
+                    tsc: sample.tsc,
+                    wall: sample.wall,
+                    sample: Some(sample.sequence),
+                    run,
+                    delay: None,
+                };
+                writer.sample(sample).unwrap();
+                writer.record(&Record::Mark(Mark::bare(WindowId(id), kind, edge))).unwrap();
+            }
+        }
         writer.close().unwrap();
     }
 }

@@ -72,7 +72,7 @@ fn real_counts_give_the_64_percentages_that_perf_printed() {
 fn intel_and_zen_have_two_levels_under_the_same_names() {
     for model in Model::ALL.into_iter().filter(|model| !matches!(model, Model::Zen2 | Model::Zen3)) {
         let request = Request { metrics: vec!["TopdownL2".into()], ..Request::default() };
- let header = Header { cpu: cpu(model), ..header(&select(&request, &cpu(model), &[]).unwrap(), 2) };
+        let header = Header { cpu: cpu(model), ..header(&select(&request, &cpu(model), &[]).unwrap(), 2) };
         for name in ["light_operations", "machine_clears", "fetch_bandwidth", "core_bound"] {
             assert!(binding(&header, name).is_ok(), "{name} on {model:?}");
         }

@@ -93,7 +93,9 @@ fn every_profile_opens_and_counts_soundly(chip: Chip) {
                     Quality::Invalid
                 }
                 (_, "DRAM_ENERGY") if chip == Chip::GraniteRapids => Quality::Estimated,
-(_, event) if event == "TOPDOWN.SLOTS" || event.starts_with("PERF_METRICS") => Quality::Estimated,
+                (_, event) if event == "TOPDOWN.SLOTS" || event.starts_with("PERF_METRICS") => {
+                    Quality::Estimated
+                }
                 (_, event) if event.contains("SF_EVICTION") && !publishes_evictions(chip) => {
                     Quality::Estimated
                 }

@@ -12,6 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 use hwtally_model::WallTime;
 use hwtally_studies::findings::Rules;
+use strum::IntoEnumIterator;
 
 use crate::{
     Archive, Cell, Kind, Packs, Row, Summaries, Table, files,
@@ -187,7 +188,7 @@ fn expire(archive: &Archive, oldest: SystemTime) -> Result<()> {
         return Ok(());
     }
     let removed = |result, path: &Path| files::unless_absent(result, path).map(drop);
-    for kind in Kind::ALL {
+    for kind in Kind::iter() {
         for date in archive.dates(kind)?.into_iter().filter(|date| *date < date_at(oldest)) {
             let folder = archive.partition(kind, &date);
             removed(fs::remove_dir_all(&folder), &folder)?;

@@ -151,7 +151,7 @@ impl Packs {
 
     /// Adds those of `parts`, all of one shard, that it does not have, and gives the shard's index. Needs the lock.
     pub fn add(&self, shard: u64, parts: &[(Entry, Vec<u8>)]) -> Result<Vec<Entry>> {
-        files::make_folder(&self.folder, OPERATORS_FOLDER)?;
+        self.make_folder()?;
         let (mut entries, [index, path]) = (self.entries(shard, None)?, self.paths(shard));
         let mut known: BTreeSet<_> = entries.iter().map(|it| (it.0.clone(), it.1.clone(), it.2)).collect();
         let mut end = entries.iter().map(|entry| entry.3.saturating_add(entry.4)).max().unwrap_or(0);
@@ -170,6 +170,20 @@ impl Packs {
         append().with_context(|| format!("cannot write {}", path.display()))?;
         replace_lines(&index, &entries)?;
         Ok(entries)
+    }
+
+    /// The folder appears with its ACL, so an owner who waits for a first job is never refused.
+    fn make_folder(&self) -> Result<()> {
+        if self.folder.exists() {
+            return Ok(());
+        }
+        let folder = self.folder.with_file_name(format!(".{}.new", files::name_of(&self.folder)));
+        let unfinished = Packs { folder, uid: self.uid };
+        files::make_folder(&unfinished.folder, OPERATORS_FOLDER)?;
+        // Compaction tries again, and warns.
+        let _ = unfinished.admit_owner();
+        fs::rename(&unfinished.folder, &self.folder)
+            .with_context(|| format!("cannot create {}", self.folder.display()))
     }
 
     /// Lets the owner into the folder by a POSIX ACL. Under root-squash nobody can give a file away.

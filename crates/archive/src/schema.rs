@@ -3,8 +3,10 @@
 
 use hwtally_events::metrics::BUILTIN;
 use hwtally_render::export::Type;
+use strum::IntoEnumIterator;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumIter)]
+#[strum(serialize_all = "snake_case")]
 pub enum Kind {
     Jobs,
     JobNodes,
@@ -12,10 +14,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 3] = [Kind::Jobs, Kind::JobNodes, Kind::NodeHours];
-
     pub fn name(self) -> &'static str {
-        ["jobs", "job_nodes", "node_hours"][self as usize]
+        self.into()
     }
 
     /// The columns that every file has, even where they are all null.
@@ -52,7 +52,7 @@ pub fn type_of(column: &str) -> Type {
 /// Whether a metric can have columns: a profile may give its own any name.
 pub fn is_column_name(metric: &str) -> bool {
     let is_plain = |letter: u8| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == b'_';
-    let is_taken = Kind::ALL.iter().any(|kind| kind.columns().contains(&metric)) || metric == "date";
+    let is_taken = Kind::iter().any(|kind| kind.columns().contains(&metric)) || metric == "date";
     metric.len() <= 64
         && metric.starts_with(|it: char| it.is_ascii_lowercase())
         && metric.bytes().all(is_plain)

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::{Result, ensure};
 use hwtally_model::WallTime;
 use serde::Serialize;
+use strum::IntoEnumIterator;
 
 use crate::{
     Archive, Kind, Packs, Table, files,
@@ -64,7 +65,7 @@ impl Verification {
     /// Gives the id and owner of each job that has a row.
     fn check_tables(&mut self, archive: &Archive) -> Result<HashSet<(String, Option<u32>)>> {
         let mut listed = HashSet::new();
-        for kind in Kind::ALL {
+        for kind in Kind::iter() {
             for date in archive.dates(kind)? {
                 let (mut table, mut of_date) = (Table::default(), HashSet::new());
                 self.noting(table.append_file(&archive.partition(kind, &date).join(TABLE_FILE), |_| true));

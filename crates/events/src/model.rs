@@ -2,7 +2,10 @@
 
 use hwtally_model::CpuIdentity;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr, strum::VariantArray,
+)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Model {
     SkylakeSp,
     CascadeLake,
@@ -17,11 +20,8 @@ pub enum Model {
 }
 
 impl Model {
-    #[rustfmt::skip]
-    pub const ALL: [Model; 10] = [
-        Model::SkylakeSp, Model::CascadeLake, Model::IceLakeSp, Model::SapphireRapids, Model::EmeraldRapids,
-        Model::GraniteRapids, Model::Zen2, Model::Zen3, Model::Zen4, Model::Zen5,
-    ];
+    pub const ALL: [Model; 10] =
+        *<Model as strum::VariantArray>::VARIANTS.as_array().expect("all are counted");
 
     pub fn identify(cpu: &CpuIdentity) -> Option<Model> {
         Some(match (cpu.vendor.as_str(), cpu.family, cpu.model) {
@@ -41,18 +41,7 @@ impl Model {
 
     /// The name used on the command line.
     pub fn name(self) -> &'static str {
-        match self {
-            Model::SkylakeSp => "skylake-sp",
-            Model::CascadeLake => "cascade-lake",
-            Model::IceLakeSp => "ice-lake-sp",
-            Model::SapphireRapids => "sapphire-rapids",
-            Model::EmeraldRapids => "emerald-rapids",
-            Model::GraniteRapids => "granite-rapids",
-            Model::Zen2 => "zen2",
-            Model::Zen3 => "zen3",
-            Model::Zen4 => "zen4",
-            Model::Zen5 => "zen5",
-        }
+        self.into()
     }
 
     pub fn is_amd(self) -> bool {

@@ -27,18 +27,8 @@ macro_rules! builtin {
     };
 }
 
-const BUILTIN: [(&str, &str); 9] = builtin![
-    "default",
-    "basic",
-    "snoop-filter",
-    "memory",
-    "flops",
-    "stalls",
-    "topdown",
-    
-    "energy",
-    "ppc"
-];
+const BUILTIN: [(&str, &str); 9] =
+    builtin!["default", "basic", "snoop-filter", "memory", "flops", "stalls", "topdown", "energy", "ppc"];
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -186,11 +186,16 @@ impl Builder<'_> {
         if is_group {
             chosen.extend(files.metrics.iter().filter(|metric| metric.is_in_group(name)));
         }
-        if let Some((_, members)) = TOP_DOWN.iter().find(|(level, _)| chosen.is_empty() && level.eq_ignore_ascii_case(name)) {
+        if let Some((_, members)) =
+            TOP_DOWN.iter().find(|(level, _)| chosen.is_empty() && level.eq_ignore_ascii_case(name))
+        {
             let mut offered = Vec::from_iter(members.iter().copied());
             offered.retain(|name| Builtin::part(name).is_some_and(|it| self.catalog.formula_for(it).is_ok()));
             // With none, the first says why.
-            return offered.iter().chain(members.iter().take(usize::from(offered.is_empty()))).try_for_each(|name| self.add_named_metric(name));
+            return offered
+                .iter()
+                .chain(members.iter().take(usize::from(offered.is_empty())))
+                .try_for_each(|name| self.add_named_metric(name));
         }
         if chosen.is_empty() {
             let published = files.metrics.iter().map(|metric| metric.metric_name.as_str());

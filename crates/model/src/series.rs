@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Dimension, Place, Quantity, Unit};
 
 /// What the values of a series mean.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// A running total: only differences have meaning.

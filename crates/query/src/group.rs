@@ -2,14 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    str::FromStr,
     sync::Arc,
 };
 
 use hwtally_model::{Dimension, EventId, Header, Kind, Part, Place, PlaceKind, Presence, Series, Unit};
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 #[serde(rename_all = "lowercase")]
 pub enum By {
     Node,
@@ -23,9 +23,6 @@ pub enum By {
 }
 
 impl By {
-    pub const NAMES: [&str; 5] = ["node", "socket", "numa", "core", "instance"];
-    const ALL: [By; 5] = [By::Node, By::Socket, By::Numa, By::Core, By::Instance];
-
     /// Whether its groups have an index.
     pub fn is_finer_than_sockets(self) -> bool {
         !matches!(self, By::Node | By::Socket)
@@ -43,15 +40,6 @@ impl By {
             }
             _ => None,
         }
-    }
-}
-
-impl FromStr for By {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<By, String> {
-        let found = By::NAMES.iter().zip(By::ALL).find(|(name, _)| name.eq_ignore_ascii_case(text));
-        found.map(|(_, by)| by).ok_or_else(|| format!("the levels are {}", By::NAMES.join(", ")))
     }
 }
 

@@ -5,7 +5,8 @@ use std::fmt;
 use hwtally_model::{CpuList, Window};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "lowercase")]
 pub enum ScopeKind {
     #[default]
@@ -19,7 +20,7 @@ pub enum ScopeKind {
 
 impl ScopeKind {
     pub fn name(self) -> &'static str {
-        ["node", "cpus", "cgroup", "process", "thread"][self as usize]
+        self.into()
     }
 }
 

@@ -1,11 +1,12 @@
 //! What to sample, and how.
 
-use std::{fmt, path::PathBuf, str::FromStr};
+use std::path::PathBuf;
 
 use hwtally_events::{Request, Selection};
 use hwtally_model::CpuList;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = no_such_back_end)]
 pub enum BackendChoice {
     /// For each unit, direct where that works and else perf.
     #[default]
@@ -14,21 +15,8 @@ pub enum BackendChoice {
     Perf,
 }
 
-impl fmt::Display for BackendChoice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["auto", "direct", "perf"][*self as usize])
-    }
-}
-
-impl FromStr for BackendChoice {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut choices = [BackendChoice::Auto, BackendChoice::Direct, BackendChoice::Perf].into_iter();
-        choices
-            .find(|choice| choice.to_string().eq_ignore_ascii_case(text))
-            .ok_or(format!("there is no back end {text:?}; use auto, direct or perf"))
-    }
+fn no_such_back_end(text: &str) -> String {
+    format!("there is no back end {text:?}; use auto, direct or perf")
 }
 
 /// What to do with more events than counters.

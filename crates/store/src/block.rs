@@ -1,7 +1,7 @@
 //! The column codec for a block of samples.
 //!
-//! Each column becomes its first value, its first step, and then the changes of its step, so a steady
-//! counter gives small numbers. These are zigzag varints, with the first bytes of all in one plane, the
+//! Each column becomes its first value, and then how far each step is from a guess: its own step before, or what
+//! a sibling counter did at the same time. These small numbers are zigzag varints, with the first bytes of all in one plane, the
 //! second bytes in the next, and so on: like bytes stand together, which is what zstd needs.
 
 use hwtally_model::{Flag, Sample};
@@ -16,6 +16,9 @@ const FEWEST_ROWS: usize = 8;
 /// Bounds what a block can make a reader allocate.
 const MOST_VALUES: usize = FEWEST_ROWS * (CLOCK_COLUMNS + MOST_TIMED_UNITS + MOST_SERIES);
 const MOST_ROWS: usize = 1024;
+/// How many columns back a guide is sought: by a daemon, and by a writer with time to spare.
+pub const NEAR: usize = 2;
+pub const FAR: usize = 127;
 
 /// Longer blocks compress better, but the writer holds one in memory and a reader decodes it whole.
 pub fn rows_in_full_block(row: &Sample) -> usize {
@@ -42,75 +45,157 @@ fn set_timing(sample: &mut Sample, column: usize, value: u64) {
     }
 }
 
-/// Expects each value of a column to repeat the step before it.
-#[derive(Default)]
-struct Trend {
-    last: Option<u64>,
-    step: u64,
-}
+/// How a column's next step is guessed. An odd byte takes the step of an earlier column, and an even one adds the
+/// change of that column's step to its own last step. 0 repeats its own last step.
+#[derive(Clone, Copy)]
+struct Predictor(u8);
 
-impl Trend {
-    fn expected(&self) -> u64 {
-        self.last.unwrap_or(0).wrapping_add(self.step)
+impl Predictor {
+    /// How many columns back its guide lies.
+    fn distance(self) -> usize {
+        usize::from(self.0).div_ceil(2)
     }
 
-    fn follow(&mut self, value: u64) {
-        self.step = self.last.replace(value).map_or(0, |last| value.wrapping_sub(last));
-    }
-}
-
-fn write_column(planes: &mut [Vec<u8>; PLANES], values: impl Iterator<Item = u64>) {
-    let mut trend = Trend::default();
-    for value in values {
-        let surprise = value.wrapping_sub(trend.expected()).cast_signed();
-        trend.follow(value);
-        let (mut rest, mut plane) = (((surprise << 1) ^ (surprise >> 63)).cast_unsigned(), 0);
-        while rest > 0x7f {
-            planes[plane].push(rest as u8 | 0x80);
-            (rest, plane) = (rest >> 7, plane + 1);
+    /// The guess for a step, from the column's step before, and its guide's step before and at the same row.
+    #[inline]
+    fn guess(self, own: u64, [before, now]: [u64; 2]) -> u64 {
+        match self.0 {
+            0 => own,
+            odd if odd % 2 == 1 => now,
+            _ => own.wrapping_add(now).wrapping_sub(before),
         }
-        planes[plane].push(rest as u8);
+    }
+
+    /// The zigzag errors of its guesses for all but the first row. Each of the `steps` begins with a 0.
+    fn errors(self, steps: &[u64], guide: &[u64]) -> impl Iterator<Item = u64> {
+        let pairs = steps.array_windows().zip(guide.array_windows());
+        pairs.map(move |(&[before, now], &guide)| zigzag(now.wrapping_sub(self.guess(before, guide))))
     }
 }
 
-fn read_column(
-    planes: &mut [&[u8]; PLANES],
-    rows: &mut [Sample],
-    mut set: impl FnMut(&mut Sample, u64),
-) -> Option<()> {
-    let mut trend = Trend::default();
-    for row in rows {
-        let (mut zigzag, mut plane) = (0, 0);
-        loop {
-            let byte = *planes.get_mut(plane)?.split_off_first()?;
-            zigzag |= u64::from(byte & 0x7f) << (7 * plane);
-            if byte < 0x80 {
-                break;
-            }
-            plane += 1;
+fn zigzag(number: u64) -> u64 {
+    (number << 1) ^ (number.cast_signed() >> 63).cast_unsigned()
+}
+
+/// The steps of the latest few columns.
+struct Steps {
+    rows: usize,
+    /// Column `n` lies at `n` modulo the number that are kept, which is a power of two.
+    columns: Vec<u64>,
+    mask: usize,
+}
+
+impl Steps {
+    fn new(rows: usize, reach: usize) -> Steps {
+        let kept = (reach + 1).next_power_of_two();
+        Steps { rows, columns: vec![0; rows * kept], mask: kept - 1 }
+    }
+
+    fn start_of(&self, column: usize) -> usize {
+        (column & self.mask) * self.rows
+    }
+
+    fn of(&self, column: usize) -> &[u64] {
+        &self.columns[self.start_of(column)..][..self.rows]
+    }
+
+    /// Writes a column with whichever predictor within `reach` errs by the fewest bits.
+    fn write(
+        &mut self,
+        planes: &mut [Vec<u8>; PLANES],
+        column: usize,
+        reach: usize,
+        mut values: impl Iterator<Item = u64>,
+    ) -> Predictor {
+        let (start, first) = (self.start_of(column), values.next().unwrap_or(0));
+        let mut last = first;
+        for (step, value) in self.columns[start..].iter_mut().skip(1).zip(values) {
+            *step = value.wrapping_sub(std::mem::replace(&mut last, value));
         }
-        let value = trend.expected().wrapping_add((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
-        trend.follow(value);
-        set(row, value);
+        let errors = |it: Predictor| it.errors(self.of(column), self.of(column - it.distance()));
+        // A guide has to gain more than its byte costs.
+        let bits = |it: &Predictor| {
+            errors(*it).map(|error| (error | 1).ilog2()).sum::<u32>() + 8 * u32::from(it.0 > 0)
+        };
+        let best = match reach.min(column) as u8 {
+            0 => None,
+            reach => (0..=2 * reach).map(Predictor).min_by_key(bits),
+        };
+        let best = best.unwrap_or(Predictor(0));
+        put(planes, zigzag(first));
+        errors(best).for_each(|error| put(planes, error));
+        best
     }
-    Some(())
+
+    #[inline]
+    fn read(
+        &mut self,
+        planes: &mut [&[u8]; PLANES],
+        column: usize,
+        predictor: Predictor,
+        rows: &mut [Sample],
+        mut set: impl FnMut(&mut Sample, u64),
+    ) -> Option<()> {
+        let (start, guide) =
+            (self.start_of(column), self.start_of(column.checked_sub(predictor.distance())?));
+        let (first, rest) = rows.split_first_mut()?;
+        let (mut value, mut step) = (take(planes)?, 0);
+        set(first, value);
+        for (at, row) in rest.iter_mut().enumerate() {
+            step = predictor
+                .guess(step, [self.columns[guide + at], self.columns[guide + at + 1]])
+                .wrapping_add(take(planes)?);
+            (self.columns[start + at + 1], value) = (step, value.wrapping_add(step));
+            set(row, value);
+        }
+        Some(())
+    }
 }
 
-/// Encodes `rows`, which all have the same series and delays, before compression.
-pub fn encode_block(rows: &[Sample]) -> Vec<u8> {
+#[inline]
+fn put(planes: &mut [Vec<u8>; PLANES], mut rest: u64) {
+    let mut plane = 0;
+    while rest > 0x7f {
+        planes[plane].push(rest as u8 | 0x80);
+        (rest, plane) = (rest >> 7, plane + 1);
+    }
+    planes[plane].push(rest as u8);
+}
+
+/// The next number, with its zigzag undone.
+#[inline]
+fn take(planes: &mut [&[u8]; PLANES]) -> Option<u64> {
+    let mut zigzag = 0;
+    for (plane, shift) in planes.iter_mut().zip((0..).step_by(7)) {
+        let byte = *plane.split_off_first()?;
+        zigzag |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some((zigzag >> 1) ^ (zigzag & 1).wrapping_neg());
+        }
+    }
+    None
+}
+
+/// Encodes `rows`, which all have the same series and delays, before compression. A series may be guessed
+/// from one of the `reach` before it; format 1 has a reach of 0.
+pub fn encode_block(rows: &[Sample], reach: usize) -> Vec<u8> {
     let (series, delays) = rows.first().map_or((0, 0), |row| (row.values.len(), row.unit_delays.len()));
     let mut planes: [Vec<u8>; PLANES] = Default::default();
+    let reach = reach.min(FAR);
+    let mut steps = Steps::new(rows.len(), reach);
     for column in 0..CLOCK_COLUMNS + delays {
-        write_column(&mut planes, rows.iter().map(|row| timing(row, column)));
+        steps.write(&mut planes, column, 0, rows.iter().map(|row| timing(row, column)));
     }
-    for column in 0..series {
-        write_column(&mut planes, rows.iter().map(|row| row.values[column]));
-    }
+    let write = |column| steps.write(&mut planes, column, reach, rows.iter().map(|row| row.values[column])).0;
+    let predictors: Vec<u8> = (0..series).map(write).collect();
     let sizes = [rows.len(), series].into_iter().chain(planes.iter().map(Vec::len));
     let mut bytes: Vec<u8> = sizes.flat_map(|size| (size as u32).to_le_bytes()).collect();
-    bytes.reserve_exact(planes.iter().map(Vec::len).sum::<usize>() + rows.len() * series);
+    bytes.reserve_exact(planes.iter().map(Vec::len).sum::<usize>() + (rows.len() + 1) * series);
     planes.into_iter().for_each(|plane| bytes.extend(plane));
     rows.iter().for_each(|row| bytes.extend(row.flags.iter().map(|flag| flag.0)));
+    if predictors.iter().any(|&predictor| predictor != 0) {
+        bytes.extend(predictors);
+    }
     bytes
 }
 
@@ -127,9 +212,11 @@ pub fn decode_block(mut bytes: &[u8], series: usize, rows: &mut Vec<Sample>) -> 
     let values = planes[0].len();
     let delays = values.checked_div(count)?.checked_sub(CLOCK_COLUMNS + series)?;
     let is_bounded = count <= MOST_ROWS && values <= MOST_VALUES;
-    if size(1) != series || !is_bounded || !values.is_multiple_of(count) || bytes.len() != count * series {
+    if size(1) != series || !is_bounded || !values.is_multiple_of(count) {
         return None;
     }
+    let predictors = bytes.split_off(count * series..).filter(|it| it.is_empty() || it.len() == series)?;
+    let mut steps = Steps::new(count, Predictor(predictors.iter().copied().max().unwrap_or(0)).distance());
     rows.resize_with(count, Sample::default);
     for row in rows.iter_mut() {
         row.unit_delays.resize(delays, 0);
@@ -138,7 +225,10 @@ pub fn decode_block(mut bytes: &[u8], series: usize, rows: &mut Vec<Sample>) -> 
         row.flags.extend(bytes.split_off(..series)?.iter().map(|&byte| Flag(byte)));
     }
     for column in 0..CLOCK_COLUMNS + delays {
-        read_column(&mut planes, rows, |row, value| set_timing(row, column, value))?;
+        steps.read(&mut planes, column, Predictor(0), rows, |row, value| set_timing(row, column, value))?;
     }
-    (0..series).try_for_each(|column| read_column(&mut planes, rows, |row, value| row.values[column] = value))
+    (0..series).try_for_each(|column| {
+        let predictor = Predictor(predictors.get(column).copied().unwrap_or(0));
+        steps.read(&mut planes, column, predictor, rows, |row, value| row.values[column] = value)
+    })
 }

@@ -80,10 +80,21 @@ pub enum FrameContent {
     Samples(Span),
     /// The samples that thinning kept, each with the summary of what it left out before that sample.
     Summaries(Span),
+    /// The first and last of many samples that the file also has, and the summary of those between.
+    Overview(Span),
     Marks(WindowRange),
+    /// The windows that start in the file, for the names that fall in one bucket of several.
+    Names {
+        bucket: u64,
+        buckets: u64,
+    },
+    /// For each frame of marks, the time that its windows span. It also says that the names are complete.
+    Extents,
     Doubt,
-    /// Gaps and costs.
+    /// Gaps, and perhaps costs.
     Remarks,
+    /// Costs alone.
+    Costs,
     /// How much of a thinned file each user's windows take.
     Usage,
     /// The heads of all frames before it.
@@ -114,6 +125,10 @@ impl FrameContent {
             FrameContent::Revision(revision) => (9, [revision.0.into(), 0, 0, 0]),
             FrameContent::Summaries(span) => (10, keys_of(span)),
             FrameContent::Usage => (11, [0; 4]),
+            FrameContent::Overview(span) => (12, keys_of(span)),
+            FrameContent::Names { bucket, buckets } => (13, [bucket, buckets, 0, 0]),
+            FrameContent::Extents => (14, [0; 4]),
+            FrameContent::Costs => (15, [0; 4]),
         }
     }
 
@@ -138,6 +153,10 @@ impl FrameContent {
             9 => FrameContent::Revision(Revision(a as u32)),
             10 => FrameContent::Summaries(span),
             11 => FrameContent::Usage,
+            12 => FrameContent::Overview(span),
+            13 => FrameContent::Names { bucket: a, buckets: b },
+            14 => FrameContent::Extents,
+            15 => FrameContent::Costs,
             _ => FrameContent::Unknown,
         }
     }
@@ -148,6 +167,10 @@ impl FrameContent {
             self,
             FrameContent::Link(_) | FrameContent::Header(_) | FrameContent::Revision(_) | FrameContent::Doubt
         )
+    }
+
+    pub fn is_remarks(self) -> bool {
+        matches!(self, FrameContent::Remarks | FrameContent::Costs)
     }
 
     pub fn is_marks(self) -> bool {

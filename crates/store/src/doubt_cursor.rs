@@ -47,13 +47,27 @@ impl DoubtCursor {
         }
     }
 
-    /// Takes the values out of the `tallies` of a summary that a doubt has reached since it was made. It
-    /// follows [`DoubtCursor::apply`] for the sample after the summary.
-    pub fn apply_late(&self, summary: &Summary, tallies: &mut [Tally]) {
-        for doubt in self.current.iter().filter(|doubt| doubt.through > summary.doubts_through) {
+    fn late<'a>(&'a self, summary: &'a Summary) -> impl Iterator<Item = &'a Doubt> {
+        self.current.iter().filter(|doubt| doubt.through > summary.doubts_through)
+    }
+
+    /// Whether a doubt has reached `summary` since it was made.
+    pub fn has_late(&self, summary: &Summary) -> bool {
+        self.late(summary).next().is_some()
+    }
+
+    /// Explains the flags in the `tallies` of a summary, and takes out the values that a late doubt has reached.
+    /// If there is one, they must be those of all series. It follows [`DoubtCursor::apply`] for the sample after
+    /// the summary.
+    pub fn apply_to_summary(&self, summary: &Summary, tallies: &mut [(usize, Tally)]) {
+        for (series, tally) in tallies.iter_mut().filter(|(_, tally)| tally.detail.is_none()) {
+            let explains = |(flag, _): &&(Flag, _)| tally.flags.0 & Flags::only(*flag).0 != 0;
+            tally.detail = self.latest[*series].as_ref().filter(explains).cloned();
+        }
+        for doubt in self.late(summary) {
             let detail: Arc<str> = doubt.detail.as_str().into();
             for &series in &doubt.series {
-                let Some(tally) = tallies.get_mut(series as usize).filter(|it| it.has_value()) else {
+                let Some((_, tally)) = tallies.get_mut(series as usize).filter(|it| it.1.has_value()) else {
                     continue;
                 };
                 let flags = Flags(tally.flags.0 | Flags::only(doubt.flag).0);

@@ -142,6 +142,10 @@ impl Frame {
         Frame::new(head.content, head.compressed, stored)
     }
 
+    pub fn payload(&self) -> Option<Vec<u8>> {
+        Head::parse(&self.bytes)?.expand(self.stored().to_vec())
+    }
+
     pub fn stored(&self) -> &[u8] {
         &self.bytes[Head::SIZE..]
     }
@@ -164,19 +168,15 @@ impl Frame {
 mod tests {
     use super::*;
 
-    fn payload_of(frame: &Frame) -> Option<Vec<u8>> {
-        Head::parse(&frame.bytes)?.expand(frame.bytes[Head::SIZE..].to_vec())
-    }
-
     #[test]
     fn a_bomb_is_not_expanded() {
         let frame = |size| Frame::compressed(FrameContent::Remarks, &vec![0; size], Effort::Quick).unwrap();
-        assert_eq!(payload_of(&frame(1000)), Some(vec![0; 1000]));
-        assert_eq!(payload_of(&frame(LARGEST_PAYLOAD + 1)), None);
+        assert_eq!(frame(1000).payload(), Some(vec![0; 1000]));
+        assert_eq!(frame(LARGEST_PAYLOAD + 1).payload(), None);
 
         let small = zstd::bulk::compress(&[0; 10], 1).unwrap();
         let hidden = zstd::bulk::compress(&vec![0; 1 << 20], 1).unwrap();
-        assert_eq!(payload_of(&Frame::new(FrameContent::Remarks, true, &[small, hidden].concat())), None);
+        assert_eq!(Frame::new(FrameContent::Remarks, true, &[small, hidden].concat()).payload(), None);
     }
 
     #[test]

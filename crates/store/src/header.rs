@@ -11,6 +11,7 @@ use crate::{
     block::{MOST_SERIES, MOST_TIMED_UNITS},
     content::{FrameContent, Opening, Revision},
     frame::{Effort, Frame, LARGEST_PAYLOAD, decompress},
+    shape::Shape,
 };
 
 /// Bounds the text that a small header can make a reader allocate.
@@ -63,6 +64,8 @@ pub struct PackedHeader {
     events: SeriesTable<Series>,
     places: SeriesTable<Place>,
     encodings: SeriesTable<String>,
+    #[serde(skip)]
+    pub shapes: Vec<Shape>,
 }
 
 fn event_of(series: &Series) -> Series {
@@ -108,6 +111,7 @@ impl PackedHeader {
             events,
             places: SeriesTable::of(series, |series| &series.place, |series| series.place.clone()),
             encodings: SeriesTable::of(series, |series| &series.encoding, |series| series.encoding.clone()),
+            shapes: Shape::of_each(header),
         })
     }
 
@@ -131,7 +135,7 @@ impl PackedHeader {
 
 /// `None` if `json` is malformed.
 pub fn unpack(json: &[u8]) -> Option<Header> {
-    let PackedHeader { node, events, places, encodings } = serde_json::from_slice(json).ok()?;
+    let PackedHeader { node, events, places, encodings, .. } = serde_json::from_slice(json).ok()?;
     let count = events.steps.len();
     if count > MOST_SERIES || places.steps.len() != count || encodings.steps.len() != count {
         return None;

@@ -2,13 +2,14 @@
 
 use std::{collections::HashMap, ops::RangeBounds, sync::Arc};
 
-use hwtally_model::{Flag, Header, Kind, Sample, Sequence, Series, Tsc, Unit};
+use hwtally_model::{Flag, Header, Kind, Sample, Sequence, Series, Unit};
 
 use crate::{
     Result,
+    content::Span,
     doubt_cursor::DoubtCursor,
     read::{Recording, Samples, bounds},
-    summary::Outline,
+    shape::{Shape, outlines, ticks_between},
     tally::Tally,
 };
 
@@ -37,14 +38,36 @@ pub struct Interval<'a> {
     pub is_unchecked: bool,
     /// How many samples within it were thinned to a summary. Only [`crate::Sum`] can tell its counts then.
     pub thinned: u64,
-    /// The tally of each series, if samples were thinned.
-    pub(crate) summary: Option<&'a [Tally]>,
-    /// For each series, its kind and the position of its unit among the header's `timed_units`.
-    pub(crate) shapes: &'a [(Kind, u16)],
-    doubts: &'a DoubtCursor,
+    /// If samples were thinned: the position and tally of each series that its outline does not describe.
+    pub(crate) summary: Option<&'a [(usize, Tally)]>,
+    pub(crate) shapes: &'a [Shape],
+    doubts: Option<&'a DoubtCursor>,
 }
 
-impl Interval<'_> {
+impl<'a> Interval<'a> {
+    /// Between two samples that follow one another, as their writer sees it. `header` needs no series.
+    pub(crate) fn undoubted(
+        header: &'a Arc<Header>,
+        shapes: &'a [Shape],
+        [before, after]: [&'a Sample; 2],
+    ) -> Self {
+        let (earlier_header, hole, summary, doubts) = (None, None, None, None);
+        let flags = &after.flags;
+        Interval {
+            header,
+            earlier_header,
+            before,
+            after,
+            flags,
+            hole,
+            is_unchecked: false,
+            thinned: 0,
+            summary,
+            shapes,
+            doubts,
+        }
+    }
+
     /// Its length by the TSC, unless the node rebooted in it.
     pub fn ticks(&self) -> Option<u64> {
         (self.hole != Some(Hole::Reboot)).then(|| self.after.tsc.since(self.before.tsc))
@@ -63,15 +86,12 @@ impl Interval<'_> {
 
     /// The ticks between the two reads of the unit at this position of `timed_units`.
     pub(crate) fn ticks_of(&self, timed_unit: usize) -> u64 {
-        let read_at = |sample: &Sample| -> Tsc {
-            sample.tsc + sample.unit_delays.get(timed_unit).map_or(0, |&ticks| ticks.into())
-        };
-        if self.after.tsc > self.before.tsc { read_at(self.after).since(read_at(self.before)) } else { 0 }
+        if self.after.tsc > self.before.tsc { ticks_between(self.before, self.after, timed_unit) } else { 0 }
     }
 
     /// What was found in the register, if a doubt explains the flag of `series`.
     pub(crate) fn detail(&self, series: usize) -> Option<&Arc<str>> {
-        let latest = self.doubts.latest.get(series)?.as_ref();
+        let latest = self.doubts?.latest.get(series)?.as_ref();
         latest.filter(|(flag, _)| *flag == self.flags[series]).map(|(_, detail)| detail)
     }
 
@@ -92,10 +112,10 @@ pub struct Intervals<'a> {
     before: Sample,
     after: Sample,
     flags: Vec<Flag>,
-    shapes: Vec<(Kind, u16)>,
+    shapes: Vec<Shape>,
     doubts: DoubtCursor,
     /// The tallies of the summary that was read last.
-    tallies: Vec<Tally>,
+    tallies: Vec<(usize, Tally)>,
     /// The end of the range, until it is known whether that lies within a summary.
     unwidened_last: Option<Sequence>,
 }
@@ -119,6 +139,12 @@ impl<'a> Intervals<'a> {
             shapes: Vec::new(),
             doubts: DoubtCursor::default(),
         }
+    }
+
+    /// Gives each of these [`Recording::overviews`] as one interval, like a summary.
+    pub fn with_overviews(mut self, overviews: Vec<Span>) -> Self {
+        self.samples.overviews = overviews;
+        self
     }
 
     pub fn advance(&mut self) -> Result<Option<Interval<'_>>> {
@@ -151,13 +177,13 @@ impl<'a> Intervals<'a> {
         let summary = samples.summary().filter(|_| hole.is_none());
         if let Some(summary) = summary {
             tallies.clear();
-            tallies.extend(summary.tallies(outlines(header, before, after)));
-            doubts.apply_late(summary, tallies);
-            for (flag, tally) in flags.iter_mut().zip(&*tallies) {
-                *flag = tally.flags.iter().min_by_key(|flag| flag.has_value()).unwrap_or(*flag);
+            tallies.extend(summary.tallies(outlines(shapes, before, after), doubts.has_late(summary)));
+            doubts.apply_to_summary(summary, tallies);
+            for (at, tally) in &*tallies {
+                flags[*at] = tally.flags.iter().min_by_key(|flag| flag.has_value()).unwrap_or(flags[*at]);
             }
         }
-        // Only samples that were checked are ever thinned.
+        // Only samples that were checked are ever thinned, or passed over.
         let is_unchecked = summary.is_none() && !recording.is_checked(header.run, after)?;
         let (thinned, summary) = (summary.map_or(0, |it| it.thinned), summary.map(|_| &tallies[..]));
         Ok(Some(Interval {
@@ -171,7 +197,7 @@ impl<'a> Intervals<'a> {
             thinned,
             summary,
             shapes,
-            doubts,
+            doubts: Some(doubts),
         }))
     }
 
@@ -232,30 +258,10 @@ impl<'a> Intervals<'a> {
             carry_over(&mut self.before, &earlier, header, &mut self.flags);
             self.earlier_header = Some(earlier);
         }
-        let timed = |unit| header.timed_units.iter().position(|&timed| timed == unit);
-        let timed = |unit| timed(unit).unwrap_or(header.timed_units.len()) as u16;
-        self.shapes = header.series.iter().map(|series| (series.kind, timed(series.unit))).collect();
+        self.shapes = Shape::of_each(header);
         self.doubts = DoubtCursor::new(self.recording.doubts(header.run)?.under(header), header.series.len());
         Ok(Some(hole))
     }
-}
-
-/// What the two samples around a summary say of each series.
-pub(crate) fn outlines<'a>(
-    header: &'a Header,
-    before: &'a Sample,
-    after: &'a Sample,
-) -> impl Iterator<Item = Outline> {
-    // Series of one unit stand together, so the ticks are seldom worked out anew.
-    let mut latest: Option<(Unit, u64)> = None;
-    header.series.iter().enumerate().map(move |(at, series)| {
-        let ticks_anew = || after.tsc_of(header, series.unit).since(before.tsc_of(header, series.unit));
-        let ticks =
-            latest.filter(|(unit, _)| *unit == series.unit).map_or_else(ticks_anew, |(_, ticks)| ticks);
-        latest = Some((series.unit, ticks));
-        let is_counted = series.kind == Kind::Counter && after.flags[at].has_value();
-        Outline { count: is_counted.then(|| after.values[at].wrapping_sub(before.values[at])), ticks }
-    })
 }
 
 /// Puts `sample`, which `earlier` describes, in the order of `later`. A counter that is new there has no

@@ -6,6 +6,8 @@
 //!   is damage too.
 //! - A [`Writer`] appends to a *journal* as samples come. Beside it, it builds the same content
 //!   compacted by column, which takes the journal's name in one rename when the segment ends.
+//! - A compacted file also has *overviews* of its samples and an index of its windows, so that a question about
+//!   a long time or one window reads little.
 //! - When room runs short, old segments are *thinned*: summaries take the place of most samples.
 //! - A [`Recording`] reads any form, while it is written, compacted, thinned or expired.
 //!
@@ -22,13 +24,15 @@ mod header;
 mod intervals;
 mod names;
 mod read;
+mod shape;
 mod sum;
 mod summary;
 mod tally;
 mod upgrade;
+mod window_index;
 mod write;
 
-pub use block::{decode_block, encode_block};
+pub use block::{NEAR, decode_block, encode_block};
 pub use content::{RecordingId, Span};
 pub use doubt::Doubts;
 pub use error::{Error, Result};

@@ -6,6 +6,7 @@ use hwtally_model::{Flag, Kind, Tsc, WallTime};
 use crate::{
     fraction::Fraction,
     intervals::{Hole, Interval},
+    shape::{Outline, Shape, outlines},
     tally::{Levels, Tally},
 };
 
@@ -81,16 +82,28 @@ impl Sum {
                 self.is_interpolated |= part != Fraction::WHOLE;
                 self.is_unchecked |= interval.is_unchecked;
                 match interval.summary {
-                    Some(tallies) => self.add_summary(tallies, part),
+                    Some(tallies) => self.add_summary(interval, tallies, part),
                     None => self.add_to_tallies(interval, part),
                 }
             }
         }
     }
 
-    fn add_summary(&mut self, summary: &[Tally], part: Fraction) {
-        for (tally, summed) in self.tallies.iter_mut().zip(summary) {
-            if part == Fraction::WHOLE { tally.merge(summed) } else { tally.merge(&summed.part(part)) }
+    fn add_summary(&mut self, interval: &Interval, summary: &[(usize, Tally)], part: Fraction) {
+        let (outline, intervals) =
+            (outlines(interval.shapes, interval.before, interval.after), interval.thinned + 1);
+        let (mut summary, is_whole) = (summary.iter().peekable(), part == Fraction::WHOLE);
+        for (series, tally) in self.tallies.iter_mut().enumerate().take(interval.shapes.len()) {
+            match (summary.next_if(|it| it.0 == series), outline(series)) {
+                (Some((_, summed)), _) if is_whole => tally.merge(summed),
+                (Some((_, summed)), _) => tally.merge(&summed.part(part)),
+                (None, Outline { count: None, .. }) => {}
+                (None, Outline { count: Some(count), ticks }) if is_whole => {
+                    tally.add_plain(count, ticks, intervals)
+                }
+                (None, Outline { count: Some(count), ticks }) => tally
+                    .merge(&Tally { count: count.into(), ticks, intervals, ..Tally::default() }.part(part)),
+            }
         }
     }
 
@@ -99,13 +112,15 @@ impl Sum {
         let ticks: Vec<u64> = units.map(|unit| part.of(interval.ticks_of(unit))).collect();
         let (is_whole, before, after) =
             (part == Fraction::WHOLE, &interval.before.values, &interval.after.values);
-        for (series, (tally, &(kind, unit))) in self.tallies.iter_mut().zip(interval.shapes).enumerate() {
-            let ticks = ticks[usize::from(unit)];
+        for (series, (tally, &Shape { kind, timed_unit, .. })) in
+            self.tallies.iter_mut().zip(interval.shapes).enumerate()
+        {
+            let ticks = ticks[usize::from(timed_unit)];
             if is_whole
                 && tally.has_value()
                 && matches!((kind, interval.flags[series]), (Kind::Counter, Flag::OK))
             {
-                tally.add_plain(after[series].wrapping_sub(before[series]), ticks);
+                tally.add_plain(after[series].wrapping_sub(before[series]), ticks, 1);
             } else {
                 tally.add(interval, series, kind, part, ticks);
             }
@@ -140,12 +155,12 @@ impl Sum {
 }
 
 impl Tally {
-    /// What [`Tally::add`] comes to nearly always: the whole of a good interval of a counter that has a value.
+    /// What [`Tally::add`] comes to nearly always: whole, good intervals of a counter.
     #[inline]
-    fn add_plain(&mut self, count: u64, ticks: u64) {
+    fn add_plain(&mut self, count: u64, ticks: u64, intervals: u64) {
         self.count += u128::from(count);
         self.ticks = self.ticks.wrapping_add(ticks);
-        self.intervals += 1;
+        self.intervals += intervals;
         self.polled[1] = false;
     }
 
@@ -196,7 +211,7 @@ impl Tally {
         } else if flag == Flag::ROTATED_OUT {
             self.rotated_out = self.rotated_out.saturating_add(ticks);
             self.rotated_intervals += 1;
-        } else if flag == Flag::OFFLINE && interval.header.series[series].place.cpu_id().is_some() {
+        } else if flag == Flag::OFFLINE && interval.shapes[series].is_of_cpu {
             // Any other place goes on working while the CPU that reads it is offline.
             self.absent_intervals += 1;
         }

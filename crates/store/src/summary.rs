@@ -8,18 +8,15 @@ use std::sync::Arc;
 use hwtally_model::{Flag, Sample, Sequence};
 use integer_encoding::VarInt;
 
-use crate::tally::{Flags, Levels, Tally};
+use crate::{
+    content::Revision,
+    shape::Outline,
+    sum::Sum,
+    tally::{Flags, Levels, Tally},
+};
 
 /// How many 64-bit words make up a tally. A reader passes over any that a later version adds.
 const WORDS: usize = 18;
-
-/// What the two samples around a summary say of one series.
-#[derive(Clone, Copy)]
-pub struct Outline {
-    /// `None` unless it is a counter that has a value at the later sample.
-    pub count: Option<u64>,
-    pub ticks: u64,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
@@ -54,6 +51,13 @@ fn take_piece<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     bytes.split_off(..length)
 }
 
+/// Passes over the series that have no differences, and counts them.
+fn skip_plain(bytes: &mut &[u8]) -> usize {
+    let count = bytes.iter().take_while(|&&mask| mask == 0).count();
+    *bytes = &bytes[count..];
+    count
+}
+
 /// Adds the differences of the next series to `words`.
 fn take_differences(bytes: &mut &[u8], mut words: [u64; WORDS]) -> Option<[u64; WORDS]> {
     let mut mask: u64 = take(bytes)?;
@@ -78,15 +82,12 @@ impl Outline {
 }
 
 impl Summary {
-    /// The `tallies` of the intervals across this many `thinned` samples.
-    pub fn of<'a>(
-        thinned: u64,
-        doubts_through: Sequence,
-        tallies: impl Iterator<Item = (&'a Tally, Outline)>,
-    ) -> Summary {
+    /// Of `sum`, which has at least two intervals and no hole. `outline` gives that of a series.
+    pub fn of(sum: &Sum, doubts_through: Sequence, outline: impl Fn(usize) -> Outline) -> Summary {
+        let thinned = sum.intervals - 1;
         let mut summary = Summary { thinned, doubts_through, details: Vec::new(), differences: Vec::new() };
-        for (tally, outline) in tallies {
-            let (words, expected) = (summary.words_of(tally), outline.words(thinned + 1));
+        for (series, tally) in sum.tallies.iter().enumerate() {
+            let (words, expected) = (summary.words_of(tally), outline(series).words(thinned + 1));
             let differing = || (0..WORDS).filter(|&at| words[at] != expected[at]);
             let bytes = &mut summary.differences;
             put(bytes, if words == expected { 0 } else { differing().map(|at| 1u64 << at).sum() });
@@ -95,11 +96,23 @@ impl Summary {
         summary
     }
 
-    /// The tally of each series, from the same `outlines` as it was made with.
-    pub fn tallies(&self, outlines: impl Iterator<Item = Outline>) -> impl Iterator<Item = Tally> {
-        let mut bytes = &self.differences[..];
-        let words = move |it: Outline| take_differences(&mut bytes, it.words(self.thinned + 1));
-        outlines.map_while(words).map(|words| self.tally_of(words))
+    /// The position and tally of each series that differs from its `outline`, or of `all`.
+    pub fn tallies(
+        &self,
+        outline: impl Fn(usize) -> Outline,
+        all: bool,
+    ) -> impl Iterator<Item = (usize, Tally)> {
+        let (mut bytes, mut next) = (&self.differences[..], 0);
+        std::iter::from_fn(move || {
+            let plain = if all { 0 } else { skip_plain(&mut bytes) };
+            let series = next + plain;
+            next = series + 1;
+            bytes.first()?;
+            Some((
+                series,
+                self.tally_of(take_differences(&mut bytes, outline(series).words(self.thinned + 1))?),
+            ))
+        })
     }
 
     /// The order of the words is part of the format.
@@ -161,8 +174,8 @@ impl Summary {
 }
 
 /// The payload of a frame of summaries: a `block`, and for each of its rows the summary before it, if any.
-pub fn encode(block: &[u8], summaries: &[Option<Summary>]) -> Vec<u8> {
-    let mut bytes = Vec::new();
+pub fn encode(revision: Revision, block: &[u8], summaries: &[Option<Summary>]) -> Vec<u8> {
+    let mut bytes = revision.0.to_le_bytes().to_vec();
     put_piece(&mut bytes, block);
     for summary in summaries {
         put(&mut bytes, summary.as_ref().map_or(0, |summary| summary.thinned));
@@ -175,7 +188,7 @@ pub fn encode(block: &[u8], summaries: &[Option<Summary>]) -> Vec<u8> {
     bytes
 }
 
-/// Splits such a payload into the block and the summaries.
+/// Splits what follows the revision in such a payload into the block and the summaries.
 pub fn split(mut payload: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((take_piece(&mut payload)?, payload))
 }
@@ -194,8 +207,13 @@ pub fn decode(mut bytes: &[u8], rows: &[Sample]) -> Option<Vec<Option<Summary>>>
         let details = (0..count).map(text).collect::<Option<_>>()?;
         let differences = take_piece(bytes)?;
         let mut unread = differences;
-        row.values.iter().try_for_each(|_| take_differences(&mut unread, [0; WORDS]).map(drop))?;
-        Some(Some(Summary { thinned, doubts_through, details, differences: differences.into() }))
+        let mut series = skip_plain(&mut unread);
+        while !unread.is_empty() {
+            take_differences(&mut unread, [0; WORDS])?;
+            series += 1 + skip_plain(&mut unread);
+        }
+        let summary = Summary { thinned, doubts_through, details, differences: differences.into() };
+        (series == row.values.len()).then_some(Some(summary))
     };
     rows.iter().map(summary_before).collect()
 }

@@ -30,7 +30,8 @@ impl Player<'_> {
             Options {
                 segment_age,
                 keep_bytes,
-                compact: keep_bytes.is_some() || seed % 3 == 0,
+                compact: keep_bytes.is_some() || seed % 3 != 1,
+                shortest_overview: 2,
                 ..Options::default()
             },
         )

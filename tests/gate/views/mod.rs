@@ -19,8 +19,9 @@ pub use serve::Scraper;
 use crate::{history::History, judge::Judge, row::GROUPINGS};
 
 /// Each of these must give some numbers that are `ok`, and some that are not.
-pub const VIEWS: [&str; 17] = [
+pub const VIEWS: [&str; 18] = [
     "report",
+    "overviews",
     "jobs",
     "metrics",
     "csv totals",
@@ -48,7 +49,9 @@ fn through_json<T: DeserializeOwned>(result: &impl Serialize) -> T {
 
 /// Reports are checked in full. The other outputs cost more, so a seed picks some, with a format and a grouping.
 pub fn check(history: &History, path: &Path, scratch: &Path, judge: &mut Judge) {
-    let recording = Recording::open(path).unwrap();
+    let mut recording = Recording::open(path).unwrap();
+    recording.overviews_from = 0;
+    report::check_overviews(&recording, judge);
     judge.learn_samples(&recording);
     let mut rng = Rng::with_seed(!history.seed);
     let windows = report::check(&recording, judge, &mut rng);

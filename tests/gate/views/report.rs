@@ -54,6 +54,23 @@ pub fn read_in(recording: &Recording, selector: &Selector, by: By, scope: ScopeC
     through_json(&hwtally_query::Report::of_totals(recording, &selection, &totals, by).unwrap())
 }
 
+/// Overviews must change no word of a report.
+pub fn check_overviews(recording: &Recording, judge: &mut Judge) {
+    if recording.overviews(Sequence(0)..=Sequence::MAX).unwrap().is_empty() {
+        return;
+    }
+    let mut of_samples = Recording::open(recording.path()).unwrap();
+    of_samples.overviews_from = u64::MAX;
+    let windows = recording.windows().unwrap().into_iter().map(|window| Selector::WindowId(window.id));
+    for selector in windows.chain([Selector::All]) {
+        let reports = [recording, &of_samples]
+            .map(|it| hwtally_query::Report::new(it, &selector, By::Instance).unwrap());
+        reports[0].counters.iter().for_each(|row| judge.coverage.note("overviews", row.figure.quality));
+        let [quick, slow] = reports.map(|report| through_json::<serde_json::Value>(&report));
+        assert_eq!(quick, slow, "overviews changed the report on {selector:?}");
+    }
+}
+
 /// Reads a report and judges all its numbers.
 pub fn judged(recording: &Recording, selector: &Selector, subject: Subject, judge: &mut Judge) -> Report {
     let report = read(recording, selector, subject.by);

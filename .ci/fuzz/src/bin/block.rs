@@ -2,7 +2,7 @@
 #![no_main]
 
 use hwtally_model::{Sample, Sequence, Tsc};
-use hwtally_store::{decode_block, encode_block};
+use hwtally_store::{NEAR, decode_block, encode_block};
 
 libfuzzer_sys::fuzz_target!(|input: (Vec<[u64; 4]>, Vec<(u16, u8)>)| {
     let (rows, damage) = input;
@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|input: (Vec<[u64; 4]>, Vec<(u16, u8)>)| {
         ..Sample::zeroed(2)
     };
     let rows: Vec<Sample> = rows.iter().map(sample).collect();
-    let (mut block, mut decoded) = (encode_block(&rows), Vec::new());
+    let (mut block, mut decoded) = (encode_block(&rows, NEAR), Vec::new());
     if !rows.is_empty() {
         assert_eq!(decode_block(&block, 2, &mut decoded).map(|()| &decoded), Some(&rows));
     }

@@ -48,7 +48,10 @@ impl Arguments {
         }
         let import = self.read()?;
         let output = self.output.display();
-        let writer = Writer::open(&self.output, Options { packs_tightly: true, ..Options::default() })?;
+        let writer = Writer::open(
+            &self.output,
+            Options { packs_tightly: true, shortest_overview: 1000, ..Options::default() },
+        )?;
         ensure!(
             writer.next_sequence() == Sequence(0),
             "{output} holds a recording already; import into a new directory"

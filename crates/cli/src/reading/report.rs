@@ -44,7 +44,7 @@ impl Args {
         let report = &mut assessed.report;
         if let Selector::Window(name) = &selector
             && report.window.name.as_ref() == Some(name)
-            && let alike @ 2.. = recording.windows_named(name)?.len()
+            && let alike @ 2.. = recording.count_named(name)?
         {
             report.notes.push(format!(
                 "This is the latest of {alike} windows of that name. An id picks another, and `hwtally ensemble` takes all."

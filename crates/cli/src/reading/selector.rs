@@ -40,7 +40,7 @@ fn samples(text: &str) -> Result<(Sequence, Sequence), &'static str> {
 }
 
 pub fn level() -> impl TypedValueParser<Value = By> {
-    PossibleValuesParser::new(By::NAMES).try_map(|name| name.parse::<By>())
+    PossibleValuesParser::new(<By as strum::VariantNames>::VARIANTS).try_map(|name| name.parse::<By>())
 }
 
 fn hosts_of(recordings: &[Recording]) -> String {

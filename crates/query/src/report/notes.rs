@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use hwtally_model::{CpuList, Flag, GapCause, Header, Quality, Record, Unit, Window, WindowState};
+use hwtally_model::{CpuList, Flag, GapCause, Header, Quality, Unit, Window, WindowState};
 use hwtally_store::Recording;
 
 use super::{note::Note, window::WindowRow};
@@ -134,8 +134,7 @@ pub fn on_metrics(header: &Header, rows: &[MetricRow], refused: &[(String, Strin
 pub fn on_gaps(recording: &Recording, selection: &Selection, totals: &Totals) -> Result<Vec<String>> {
     let Some((start, end)) = totals.extent() else { return Ok(Vec::new()) };
     let mut gaps = BTreeMap::new();
-    for (_, record) in recording.remarks(selection.samples())? {
-        let Record::Gap(gap) = record else { continue };
+    for gap in recording.gaps(selection.samples())? {
         let ticks = gap.to_tsc.min(end.tsc).since(gap.from_tsc.max(start.tsc));
         let what = match gap.cause {
             GapCause::Paused => "Counting was paused",

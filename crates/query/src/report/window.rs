@@ -39,19 +39,9 @@ pub struct WindowRow {
     pub start_time: String,
 }
 
-impl WindowRow {
-    pub fn state_name(&self) -> &'static str {
-        match self.state {
-            WindowState::Open => "open",
-            WindowState::Closed => "closed",
-            WindowState::Abandoned => "abandoned",
-            WindowState::Expired => "expired",
-        }
-    }
-}
-
 /// How well the edges of a range match what was meant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "lowercase")]
 pub enum Edges {
     /// A sample was taken at each.
@@ -73,11 +63,7 @@ impl Edges {
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Edges::Exact => "exact",
-            Edges::Interpolated => "interpolated",
-            Edges::Late => "late",
-        }
+        self.into()
     }
 }
 

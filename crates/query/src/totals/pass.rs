@@ -1,9 +1,12 @@
 //! The totals of any number of ranges, in one pass over the samples.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use hwtally_model::Sequence;
-use hwtally_store::{Fraction, Interval, Intervals, Recording};
+use hwtally_store::{Fraction, Interval, Intervals, Recording, Span};
 
 use super::{
     Totals,
@@ -41,7 +44,7 @@ pub(super) fn each_range<E: From<Error>>(
     // By the sample at which each ends, and then in the order of their starts.
     let mut active: BTreeMap<(Sequence, Sequence, usize), Active> = BTreeMap::new();
     let (mut trail, mut blank) = (Trail::default(), Totals::new(recording.header().clone()));
-    let mut intervals = Intervals::new(recording, ..);
+    let mut intervals = Intervals::new(recording, ..).with_overviews(overviews_for(recording, ranges)?);
     loop {
         match waiting.last() {
             Some(&first) if active.is_empty() => intervals.skip_to(ranges[first].start.sequence),
@@ -103,6 +106,16 @@ pub(super) fn each_range<E: From<Error>>(
         totals.ends.is_lost = end.ceiling() > start.sequence;
         finish(position, totals)
     })
+}
+
+/// The overviews within which no range begins or ends.
+fn overviews_for(recording: &Recording, ranges: &[Range]) -> Result<Vec<Span>> {
+    let points = ranges.iter().flat_map(|range| [range.start, range.end]);
+    let stops: BTreeSet<Sequence> = points.flat_map(|point| [point.sequence, point.ceiling()]).collect();
+    let Some((&first, &last)) = stops.first().zip(stops.last()) else { return Ok(Vec::new()) };
+    let mut overviews = recording.overviews(first..=last)?;
+    overviews.retain(|span| stops.range(span.first + 1..span.last).next().is_none());
+    Ok(overviews)
 }
 
 /// How much of `interval` lies before `point`.

@@ -1,6 +1,9 @@
 //! The totals of windows, each in its own scope.
 
-use std::{collections::HashMap, ops::RangeInclusive};
+use std::{
+    collections::{BTreeSet, HashMap},
+    ops::RangeInclusive,
+};
 
 use hwtally_model::{Sequence, Window};
 use hwtally_store::Recording;
@@ -33,10 +36,23 @@ impl Totals {
     ) -> Result<(Totals, Vec<Totals>)> {
         let (first, last) = selection.samples().into_inner();
         let step = last.since(first).div_ceil(most.max(1)).max(1);
-        let cuts = (1..most).map(|number| first + number.saturating_mul(step)).take_while(|&cut| cut < last);
+        // A cut within an overview would have all its samples read, so it moves to the end if that is near.
+        let overviews = if most > 0 { recording.overviews(first..=last)? } else { Vec::new() };
+        let aligned = |cut: Sequence| {
+            let around = overviews.get(overviews.partition_point(|span| span.last < cut));
+            around
+                .filter(|span| span.first < cut && span.last.since(span.first) <= 2 * step)
+                .map_or(cut, |span| span.last)
+        };
+        let cuts = (1..most).map(|number| aligned(first + number.saturating_mul(step)));
+        let cuts: BTreeSet<Sequence> = cuts.take_while(|&cut| cut < last).collect();
         let mut ranges = vec![selection.range];
         ranges.extend(
-            selection.range.cut_at(cuts).into_iter().filter(|_| most > 0 && !selection.is_of_accounts()),
+            selection
+                .range
+                .cut_at(cuts.into_iter())
+                .into_iter()
+                .filter(|_| most > 0 && !selection.is_of_accounts()),
         );
         let wanted: Vec<_> = ranges.into_iter().map(|range| (range, selection.window.as_ref())).collect();
         let (mut whole, mut stretches) = (None, Vec::new());
@@ -149,9 +165,9 @@ impl<'a> Scoper<'a> {
         })
     }
 
-    /// Whether a job came or went at this sample. No stretch may reach across it.
-    pub fn is_change(&self, sample: Sequence) -> bool {
-        self.tenancy.changes(sample - 1, sample + 1).next().is_some()
+    /// Whether a job came or went after one sample and before the other. No stretch may reach across that.
+    pub fn has_change_between(&self, first: Sequence, last: Sequence) -> bool {
+        self.tenancy.changes(first, last).next().is_some()
     }
 
     /// The part of `totals`, which begin at sample `first`, that is in the selected scope. `None` if all is.

@@ -3,9 +3,9 @@
 pub mod cluster_cockpit;
 mod columnar;
 mod perfetto;
-mod protobuf;
 mod rows;
 mod text;
+mod trace_packet;
 
 use std::{
     collections::BTreeMap,

@@ -11,11 +11,9 @@ use hwtally_model::{Edge, EventId, Header, Kind, RunId, Tsc, Unit, Window};
 use hwtally_query::{Group, Metrics, Selection, Totals};
 
 use hwtally_store::Interval;
+use prost::Message;
 
-use super::{
-    Error, Export, Out,
-    protobuf::{COUNTER_VALUE, Message, ORDER_BY_RANK, SLICE_BEGIN, SLICE_END, field},
-};
+use super::{Error, Export, Out, trace_packet::*};
 
 const ROOT: u64 = 1;
 /// These stand above the folders of the units.
@@ -59,25 +57,23 @@ struct TraceWriter<'a> {
 }
 
 impl TraceWriter<'_> {
-    fn packet(&mut self, packet: Message) -> io::Result<()> {
-        self.out.write_all(&Message::default().bytes(field::PACKET, packet.number(field::SEQUENCE, 1).0).0)
+    fn packet(&mut self, packet: TracePacket) -> io::Result<()> {
+        let packet = Some(TracePacket { trusted_packet_sequence_id: 1, ..packet });
+        self.out.write_all(&Trace { packet }.encode_to_vec())
     }
 
-    fn track(&mut self, name: &str, parent: Option<u64>, units: Option<&str>) -> io::Result<u64> {
+    fn track(&mut self, name: &str, parent_uuid: Option<u64>, units: Option<&str>) -> io::Result<u64> {
         self.tracks += 1;
-        let mut track = Message::default().number(field::UUID, self.tracks).bytes(field::TRACK_NAME, name);
-        track = match parent {
-            None => track.number(field::CHILD_ORDERING, ORDER_BY_RANK),
-            Some(ROOT) => {
-                let rank = TOP_FOLDERS.iter().position(|top| *top == name).unwrap_or(TOP_FOLDERS.len());
-                track.number(field::PARENT, ROOT).number(field::RANK, rank as u64 + 1)
-            }
-            Some(parent) => track.number(field::PARENT, parent),
+        let rank = TOP_FOLDERS.iter().take_while(|top| **top != name).count() as i32 + 1;
+        let track = TrackDescriptor {
+            uuid: self.tracks,
+            name: name.into(),
+            parent_uuid,
+            counter: units.map(|units| CounterDescriptor { unit_name: units.into() }),
+            child_ordering: parent_uuid.is_none().then_some(ORDER_BY_RANK),
+            sibling_order_rank: (parent_uuid == Some(ROOT)).then_some(rank),
         };
-        if let Some(units) = units {
-            track = track.bytes(field::COUNTER, Message::default().bytes(field::UNIT_NAME, units).0);
-        }
-        self.packet(Message::default().bytes(field::TRACK_DESCRIPTOR, track.0))?;
+        self.packet(TracePacket { track_descriptor: Some(track), ..TracePacket::default() })?;
         Ok(self.tracks)
     }
 
@@ -90,14 +86,14 @@ impl TraceWriter<'_> {
         self.track(name, Some(self.folders[folder]), units)
     }
 
-    fn event(&mut self, time: u64, track: u64, kind: u64, event: Message) -> io::Result<()> {
-        let event = event.number(field::TYPE, kind).number(field::TRACK, track);
-        self.packet(Message::default().number(field::TIMESTAMP, time).bytes(field::TRACK_EVENT, event.0))
+    fn event(&mut self, time: u64, track: u64, kind: i32, event: TrackEvent) -> io::Result<()> {
+        let track_event = Some(TrackEvent { kind, track_uuid: track, ..event });
+        self.packet(TracePacket { timestamp: Some(time), track_event, ..TracePacket::default() })
     }
 
     /// A track cannot have a hole, so where there is no value it gets "not a number".
     fn value(&mut self, time: u64, track: u64, value: Option<f64>) -> io::Result<()> {
-        let event = Message::default().double(field::DOUBLE_COUNTER, value.unwrap_or(f64::NAN));
+        let event = TrackEvent { double_counter_value: value.or(Some(f64::NAN)), ..TrackEvent::default() };
         self.event(time, track, COUNTER_VALUE, event)
     }
 
@@ -106,16 +102,21 @@ impl TraceWriter<'_> {
         &mut self,
         [folder, track, name]: [&str; 3],
         (from, to): (u64, u64),
-        event: Message,
+        debug_annotations: Vec<DebugAnnotation>,
     ) -> io::Result<()> {
         let track = self.track_in(folder, track, None)?;
-        self.event(from, track, SLICE_BEGIN, event.bytes(field::EVENT_NAME, name))?;
-        self.event(to.max(from), track, SLICE_END, Message::default())
+        self.event(
+            from,
+            track,
+            SLICE_BEGIN,
+            TrackEvent { name: Some(name.into()), debug_annotations, ..TrackEvent::default() },
+        )?;
+        self.event(to.max(from), track, SLICE_END, TrackEvent::default())
     }
 
     fn end_doubt(&mut self, line: &mut CounterTrack) -> io::Result<()> {
         let Some((reason, since)) = line.doubt.take() else { return Ok(()) };
-        self.slice(["doubtful", &line.name, &reason], (since, line.until), Message::default())
+        self.slice(["doubtful", &line.name, &reason], (since, line.until), Vec::new())
     }
 
     fn point(&mut self, (from, to): (u64, u64), point: TrackPoint) -> io::Result<()> {
@@ -170,17 +171,17 @@ impl TraceWriter<'_> {
         let time = |edge: &Edge| Some(self.clocks.get(&edge.run)?.at(edge.tsc).clamp(first, last));
         let times =
             (time(&window.start).unwrap_or(first), window.end.as_ref().and_then(time).unwrap_or(last));
-        let named = |key: &str| Message::default().bytes(field::ANNOTATION_NAME, key);
-        let labels = window.labels.iter().map(|(key, label)| named(key).bytes(field::STRING_VALUE, label));
-        let values = window.values.iter().map(|(key, &value)| named(key).double(field::DOUBLE_VALUE, value));
-        let id = named("window").bytes(field::STRING_VALUE, window.id.to_string());
-        let event = labels
-            .chain(values)
-            .chain([id])
-            .fold(Message::default(), |all, it| all.bytes(field::ANNOTATION, it.0));
+        let annotation = |name: &str, string_value, double_value| DebugAnnotation {
+            name: name.into(),
+            string_value,
+            double_value,
+        };
+        let labels = window.labels.iter().map(|(key, label)| annotation(key, Some(label.clone()), None));
+        let values = window.values.iter().map(|(key, &value)| annotation(key, None, Some(value)));
+        let id = annotation("window", Some(window.id.to_string()), None);
         let is_closed = window.state == hwtally_model::WindowState::Closed;
         let name = if is_closed { window.name.clone() } else { format!("{} (unfinished)", window.name) };
-        self.slice(["windows", &window.name, &name], times, event)
+        self.slice(["windows", &window.name, &name], times, labels.chain(values).chain([id]).collect())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use hwtally_model::{Header, Kind, Window};
+use hwtally_model::{Header, Window};
 use hwtally_query::{Group, Measured, MetricRow, Totals, WindowRow, timestamp};
 
 use hwtally_store::Interval;
@@ -162,7 +162,7 @@ pub fn of_window(
     let first = [
         TableCell::Integer(window.id.0.into()),
         TableCell::Text(&window.name),
-        TableCell::Text(row.state_name()),
+        TableCell::Text(row.state.into()),
         TableCell::Time(window.start.wall.0, &row.start_time),
         TableCell::Text(&start_tsc),
         real(row.seconds),
@@ -172,11 +172,7 @@ pub fn of_window(
     for group in groups {
         let measured = totals.measure(group);
         let last = [
-            TableCell::Text(match group.kind {
-                Kind::Counter => "counter",
-                Kind::Gauge => "gauge",
-                Kind::Bits => "bits",
-            }),
+            TableCell::Text(group.kind.into()),
             TableCell::Text(&header.host),
             TableCell::Text(group.event.as_str()),
             real(measured.coverage()),

@@ -107,7 +107,12 @@ pub fn add(page: &mut Page, timeline: &Timeline) -> io::Result<()> {
     };
 
     page.markup(&format!("<style>\n{STYLE}</style>\n<section>{}", toolbar(timeline.is_thinned)));
-    if timeline.is_thinned {
+    if timeline.is_coarse {
+        page.paragraph(
+            "So long a time is drawn from means of many intervals, in which a short peak does not show. \
+             A report on a window or with --since has more detail.",
+        );
+    } else if timeline.is_thinned {
         page.paragraph(
             "Neighbouring intervals are joined: a line is their mean, in a band from the lowest to the highest. \
              A report on a window or on fewer samples has more detail.",

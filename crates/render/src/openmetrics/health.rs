@@ -6,7 +6,8 @@ use hwtally_store::Space;
 
 use super::family::{Family, Labels, gauge};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
+#[strum(serialize_all = "snake_case")]
 pub enum DaemonState {
     Recording,
     /// It samples, but its disk is full or failing.
@@ -15,15 +16,6 @@ pub enum DaemonState {
     Stalled,
     /// Its socket cannot be reached.
     Down,
-}
-
-impl DaemonState {
-    const NAMES: [(DaemonState, &str); 4] = [
-        (DaemonState::Recording, "recording"),
-        (DaemonState::NotWriting, "not_writing"),
-        (DaemonState::Stalled, "stalled"),
-        (DaemonState::Down, "down"),
-    ];
 }
 
 /// Whatever is not known is `None`, and is left out of the page.
@@ -43,8 +35,8 @@ impl Health {
     pub(super) fn families(&self) -> [Family; 6] {
         let alone = |value: Option<f64>| value.map(|value| (Labels::new(), value));
         let states = self.daemon.into_iter().flat_map(|present| {
-            DaemonState::NAMES
-                .map(|(state, name)| (vec![("state", name.to_owned())], u8::from(state == present).into()))
+            <DaemonState as strum::IntoEnumIterator>::iter()
+                .map(move |state| (vec![("state", state.to_string())], u8::from(state == present).into()))
         });
         [
             gauge("hwtally_sample_age_seconds", "Time since the newest sample.", alone(self.age_seconds)),

@@ -55,7 +55,7 @@ fn write_heading(
     let seconds = window.seconds.map_or("length unknown".into(), |seconds| quantity(seconds, "s"));
     let unfinished = match window.state {
         WindowState::Closed => String::new(),
-        _ => format!(", {}", window.state_name()),
+        _ => format!(", {}", window.state),
     };
     writeln!(out, "{} on {}{simulated}: {seconds}{unfinished}", printable(&what), printable(host))?;
     let counted = if scope.kind == ScopeKind::Node { String::new() } else { format!("for {scope}") };

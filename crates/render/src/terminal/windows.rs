@@ -29,7 +29,7 @@ pub fn write_windows(out: &mut dyn Write, windows: &[WindowRow]) -> io::Result<(
         vec![
             window.id.unwrap_or_default().to_string(),
             window.name.clone().unwrap_or_default(),
-            window.state_name().into(),
+            window.state.to_string(),
             start_time(window),
             window.seconds.map_or("unknown".into(), |seconds| format!("{seconds:.6}")),
             window.edges.name().into(),

@@ -25,6 +25,11 @@ const MOST_COLUMNS: usize = 4096;
 /// millisecond, would show false spikes there, so such an interval joins a neighbour.
 const SHORTEST_CELL: f64 = 0.05;
 
+/// Beyond this many samples, cells are as long as columns, so a band no longer shows single intervals.
+const MOST_CELLS: u64 = 20_000;
+/// With this many overviews, each is a cell, and their samples are not read.
+const FEWEST_OVERVIEWS: usize = 96;
+
 /// No doubt; a trace that some run lacks; and what stands for any reason past the last that fits.
 const FIRST_REASONS: [&str; 3] =
     ["", "not recorded at this time", "in doubt; a report on this time says why"];
@@ -44,6 +49,8 @@ pub struct Timeline {
     pub seconds: f64,
     /// Some cells had to be joined to fit.
     pub is_thinned: bool,
+    /// Each cell is the mean of many intervals, whose own extremes are not known.
+    pub is_coarse: bool,
     pub sections: Vec<Section>,
     /// What [`TraceCell::reason`] points into.
     pub reasons: Vec<String>,
@@ -90,13 +97,21 @@ impl Timeline {
         let last = *selection.samples().end();
         let last_tsc = recording.samples(last..).advance()?.map_or(Tsc::MAX, |(_, sample)| sample.tsc);
 
-        let mut intervals = Intervals::new(recording, selection.samples());
+        let samples = last.since(*selection.samples().start());
+        let least = if samples > MOST_CELLS { samples / MOST_COLUMNS as u64 } else { 1 };
+        let mut overviews = recording.overviews(selection.samples())?;
+        overviews.retain(|span| !scoper.has_change_between(span.first, span.last));
+        if least == 1 || overviews.len() < FEWEST_OVERVIEWS {
+            overviews.clear();
+        }
+
+        let mut intervals = Intervals::new(recording, selection.samples()).with_overviews(overviews);
         while let Some(interval) = intervals.advance()? {
             progress(interval.after.sequence);
-            if let Some(reader) = reader
-                .as_mut()
-                .filter(|it| it.is_due(&interval, last_tsc) || scoper.is_change(interval.before.sequence))
-            {
+            if let Some(reader) = reader.as_mut().filter(|it| {
+                it.is_due(&interval, last_tsc, least)
+                    || scoper.has_change_between(interval.before.sequence - 1, interval.before.sequence + 1)
+            }) {
                 reader.empty_into(&mut scoper, &sections, &mut thinners, &mut reasons);
             }
             reader.take_if(|reader| !reader.totals.is_under(interval.header));
@@ -107,7 +122,7 @@ impl Timeline {
             .iter_mut()
             .for_each(|reader| reader.empty_into(&mut scoper, &sections, &mut thinners, &mut reasons));
 
-        let is_thinned = thinners.iter().any(Thinner::has_joined);
+        let (is_thinned, is_coarse) = (least > 1 || thinners.iter().any(Thinner::has_joined), least > 1);
         sections.iter_mut().zip(thinners).for_each(|(section, thinner)| section.columns = thinner.columns);
         let (windows, windows_left_out) = clock.place(recording.windows_during(selection.samples())?);
         let Axis { wall, seconds, .. } = clock;
@@ -115,6 +130,7 @@ impl Timeline {
             wall,
             seconds,
             is_thinned,
+            is_coarse,
             sections,
             reasons: reasons.in_order(),
             windows,
@@ -195,8 +211,8 @@ impl CellMaker {
         self.is_hole = interval.hole.is_some();
     }
 
-    /// Whether what it holds makes a cell apart from `next`.
-    fn is_due(&self, next: &Interval, last_tsc: Tsc) -> bool {
+    /// Whether what it holds makes a cell apart from `next`. Only a break ends one of under `least` intervals.
+    fn is_due(&self, next: &Interval, last_tsc: Tsc, least: u64) -> bool {
         let header = self.totals.header();
         let nominal = header.interval_ns as f64 / 1e9;
         let shortest = (nominal / 2.0).clamp(1e-9, SHORTEST_CELL);
@@ -206,7 +222,8 @@ impl CellMaker {
             self.seconds >= (8.0 * (next.seconds().unwrap_or(0.0) - nominal)).min(READ_SKEW_SECONDS);
         let remaining = last_tsc.0.abs_diff(next.before.tsc.0) as f64 / header.tsc_hz;
         let is_break = self.is_hole || next.hole.is_some() || !self.totals.is_under(next.header);
-        is_break || (outweighs_stall && self.seconds.min(remaining) >= shortest)
+        let is_long = self.first.is_some_and(|first| next.before.sequence.since(first) >= least);
+        is_break || (is_long && outweighs_stall && self.seconds.min(remaining) >= shortest)
     }
 
     fn empty_into(

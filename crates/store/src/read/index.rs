@@ -48,6 +48,7 @@ pub struct Index {
     pub link: Option<SegmentLink>,
     /// The frames of samples, in rising order.
     pub blocks: Vec<(Span, IndexEntry)>,
+    pub overviews: Vec<(Span, IndexEntry)>,
     pub others: Vec<IndexEntry>,
     pub damage: Vec<Damage>,
     /// One more than the sequence number of the last sample.
@@ -142,6 +143,9 @@ impl Index {
                 self.reach = self.reach.max(span.last + 1);
                 return (follows && span.first <= span.last).then(|| self.blocks.push((span, entry)));
             }
+            FrameContent::Overview(span) => {
+                return (span.first < span.last).then(|| self.overviews.push((span, entry)));
+            }
             FrameContent::Header(opening) => self.opening = Some(opening),
             FrameContent::Link(link) => self.link = Some(link),
             _ => {}
@@ -209,7 +213,7 @@ impl Index {
         }
         if !self.is_described() && length > 0 {
             note(DamageKind::NoHeader, 0, length);
-            (self.opening, self.blocks) = Default::default();
+            (self.opening, self.blocks, self.overviews) = Default::default();
         }
         self.damage = found.into_iter().map(|damage| self.between_blocks(damage)).collect();
     }

@@ -9,6 +9,7 @@ use hwtally_model::{Labels, Window, WindowId};
 use nix::unistd::geteuid;
 
 use super::recording::Recording;
+use crate::window_index::Role;
 
 /// How strong a user's claim to a name is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,9 +46,13 @@ impl Referee {
     }
 
     pub fn standing(self, uid: u32, labels: &Labels) -> Standing {
-        match labels.contains_key(Window::JOB_WINDOW) {
-            true if uid != self.reader => Standing::InsideJob,
-            false if self.is_admin(uid) && labels.contains_key(Window::JOB) => Standing::Job,
+        self.standing_in(uid, Role::of(labels))
+    }
+
+    pub(super) fn standing_in(self, uid: u32, role: Role) -> Standing {
+        match role {
+            Role::InsideJob if uid != self.reader => Standing::InsideJob,
+            Role::Job if self.is_admin(uid) => Standing::Job,
             _ => Standing::Trusted,
         }
     }

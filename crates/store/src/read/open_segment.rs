@@ -97,7 +97,9 @@ impl<'a> OpenSegment<'a> {
         if found.is_none() {
             let damage = Damage::new(self.path, kind).at(entry.offset, entry.head.frame_size());
             self.cache.note(match entry.head.content {
-                FrameContent::Samples(span) => damage.within(span.first, span.last),
+                FrameContent::Samples(span) | FrameContent::Overview(span) => {
+                    damage.within(span.first, span.last)
+                }
                 _ => damage,
             });
         }
@@ -167,11 +169,19 @@ impl<'a> OpenSegment<'a> {
 
     /// Decodes the block at `position` in the index, in the memory that `block` has.
     pub fn read_block(&self, position: usize, block: &mut DecodedBlock) -> Option<Revision> {
-        let (span, entry) = &self.index.blocks[position];
+        self.read_rows(&self.index.blocks[position], block)
+    }
+
+    /// The same for any frame of samples, an overview included.
+    pub fn read_rows(
+        &self,
+        (span, entry): &(Span, IndexEntry),
+        block: &mut DecodedBlock,
+    ) -> Option<Revision> {
         let decoded = self.decode(entry, |payload| {
             let (revision, bytes) = self.revision_of(payload)?;
             let (header, rows) = (self.header(revision)?, &mut block.rows);
-            let is_thinned = matches!(entry.head.content, FrameContent::Summaries(_));
+            let is_thinned = !matches!(entry.head.content, FrameContent::Samples(_));
             let (bytes, summaries) = if is_thinned { summary::split(bytes)? } else { (bytes, &[][..]) };
             decode_block(bytes, header.series.len(), rows)?;
             block.summaries = if is_thinned { summary::decode(summaries, rows)? } else { Vec::new() };
@@ -189,7 +199,7 @@ impl<'a> OpenSegment<'a> {
 
     /// The marks, gaps and costs in the frames that are `wanted`, in the order written.
     pub fn records(&self, wanted: impl Fn(FrameContent) -> bool) -> impl Iterator<Item = Record> {
-        let frames = self.entries(move |it| (it.is_marks() || it == FrameContent::Remarks) && wanted(it));
+        let frames = self.entries(move |it| (it.is_marks() || it.is_remarks()) && wanted(it));
         frames.flat_map(|entry| self.records_in(entry))
     }
 

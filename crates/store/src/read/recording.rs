@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use hwtally_model::{Header, Record, RunId, Sequence};
+use hwtally_model::{Gap, Header, Record, RunId, Sequence};
 
 use super::{
     damage::{Damage, DamageKind},
@@ -59,6 +59,9 @@ pub struct Recording {
     pub(super) cache: Cache,
     /// The samples about which [`Recording::checked_through`] was asked last.
     pub(super) unbroken: Mutex<Option<Unbroken>>,
+    /// Overviews stand in for samples only in a read of at least this many. A shorter one is quick anyway,
+    /// and checks every frame.
+    pub overviews_from: u64,
 }
 
 impl Recording {
@@ -119,7 +122,16 @@ impl Recording {
 
     fn unread(path: &Path, pick: Pick, chain: Chain) -> Recording {
         let (reach, header, cache, unbroken) = Default::default();
-        Recording { path: path.to_owned(), pick, chain, reach, header, cache, unbroken }
+        Recording {
+            path: path.to_owned(),
+            pick,
+            chain,
+            reach,
+            header,
+            cache,
+            unbroken,
+            overviews_from: 10_000,
+        }
     }
 
     /// Each recording in `path`, with only its indexes read.
@@ -238,14 +250,26 @@ impl Recording {
 
     /// The gaps and costs in the segments that hold these samples, each with its run.
     pub fn remarks(&self, samples: impl RangeBounds<Sequence>) -> Result<Vec<(RunId, Record)>> {
+        self.remarks_in(samples, FrameContent::is_remarks)
+    }
+
+    /// The gaps alone, which are far fewer.
+    pub fn gaps(&self, samples: impl RangeBounds<Sequence>) -> Result<Vec<Gap>> {
+        let gap = |(_, record)| if let Record::Gap(gap) = record { Some(gap) } else { None };
+        Ok(self.remarks_in(samples, |it| it == FrameContent::Remarks)?.into_iter().filter_map(gap).collect())
+    }
+
+    fn remarks_in(
+        &self,
+        samples: impl RangeBounds<Sequence>,
+        wanted: fn(FrameContent) -> bool,
+    ) -> Result<Vec<(RunId, Record)>> {
         let (mut remarks, mut last_read) = (Vec::new(), None);
-        for segment in
-            self.segments_during(samples).iter().filter(|it| it.has(|it| it == FrameContent::Remarks))
-        {
+        for segment in self.segments_during(samples).iter().filter(|it| it.has(wanted)) {
             let (Some(run), Some(file)) = (segment.run(), self.open_segment(segment)?) else { continue };
             // Segments that were thinned during the read lead to one file.
             if last_read.replace(file.index.stamp) != Some(file.index.stamp) {
-                remarks.extend(file.records(|it| it == FrameContent::Remarks).map(|record| (run, record)));
+                remarks.extend(file.records(wanted).map(|record| (run, record)));
             }
         }
         Ok(remarks)

@@ -23,6 +23,8 @@ pub struct Samples<'a> {
     block: DecodedBlock,
     /// The position in `block` of the sample that was given last.
     row: usize,
+    /// The overviews that stand in for their samples, in order.
+    pub(crate) overviews: Vec<Span>,
 }
 
 impl Recording {
@@ -32,7 +34,15 @@ impl Recording {
             Some(((first, last), span)) => (Some(first), last.min(span.last)),
             None => (None, Sequence(0)),
         };
-        Samples { recording: self, next, last, open: None, block: DecodedBlock::default(), row: 0 }
+        Samples {
+            recording: self,
+            next,
+            last,
+            open: None,
+            block: DecodedBlock::default(),
+            row: 0,
+            overviews: Vec::new(),
+        }
     }
 }
 
@@ -137,8 +147,22 @@ impl<'a> Samples<'a> {
         Ok(self.open.as_ref().map(|(_, file)| file))
     }
 
+    /// If the overview is gone or damaged, its samples are read as ever.
+    fn load_overview(&mut self, span: Span) -> Result<()> {
+        self.open_at(self.recording.reach.partition_point(|&reach| reach <= span.first))?;
+        if let Some((_, file)) = &self.open
+            && let Some(overview) = file.index.overviews.iter().find(|it| it.0 == span)
+        {
+            file.read_rows(overview, &mut self.block);
+        }
+        Ok(())
+    }
+
     /// Decodes the first readable block that reaches `sequence`, if there is one.
     fn load(&mut self, sequence: Sequence) -> Result<()> {
+        if let Ok(at) = self.overviews.binary_search_by_key(&sequence, |span| span.first) {
+            self.load_overview(self.overviews[at])?;
+        }
         if Span::of(&self.block.rows).is_some_and(|span| (span.first..=span.last).contains(&sequence)) {
             return Ok(());
         }

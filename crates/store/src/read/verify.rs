@@ -70,6 +70,8 @@ impl Verification {
             file.rescan()?;
             file.records(|_| true).for_each(drop);
             file.doubts().for_each(drop);
+            file.extents();
+            file.index.overviews.iter().for_each(|overview| _ = file.read_rows(overview, &mut block));
             self.simulated |= file.latest_header().is_some_and(|header| header.simulated.is_some());
             for position in 0..file.index.blocks.len() {
                 file.read_block(position, &mut block);

@@ -2,13 +2,18 @@
 
 use std::{collections::BTreeMap, ops::RangeBounds};
 
-use hwtally_model::{Mark, MarkKind, Record, Sequence, Window, WindowId};
+use hwtally_model::{Mark, MarkKind, Record, Sequence, Tsc, Window, WindowId};
 
-use super::{namesakes::Namesakes, recording::Recording, segment::Segment};
-use crate::{Error, Result, content::FrameContent};
-
-/// An error lists this many windows at most.
-const MOST_QUOTED: usize = 8;
+use super::{
+    index::{Index, IndexEntry},
+    open_segment::OpenSegment,
+    recording::{Recording, bounds},
+};
+use crate::{
+    Result,
+    content::FrameContent,
+    window_index::{Extents, parse_extents},
+};
 
 impl Recording {
     /// Every window, by rising id.
@@ -16,23 +21,47 @@ impl Recording {
         self.windows_during(..)
     }
 
-    /// The windows of the segments that hold these samples: all that were open then, and maybe more.
+    /// Windows of the segments that hold these samples: all that were open then, and maybe more.
     /// One that ends in a later segment is given as open.
     pub fn windows_during(&self, samples: impl RangeBounds<Sequence>) -> Result<Vec<Window>> {
         let mut windows = BTreeMap::new();
-        for segment in self.segments_during(samples) {
-            self.each_mark(segment, None, |mark| join(&mut windows, mark))?;
+        let Some((first, last)) = bounds(samples) else { return Ok(Vec::new()) };
+        for segment in self.segments_during(first..=last).iter().filter(|it| it.has(FrameContent::is_marks)) {
+            let Some(file) = self.open_segment(segment)? else { continue };
+            let ([from, to], extents) =
+                (time_of(&file.index, first, last), file.extents().unwrap_or_default());
+            for (position, entry) in file.entries(FrameContent::is_marks).enumerate() {
+                if extents.get(position).is_none_or(|extent| extent[0] <= to && from <= extent[1]) {
+                    file.marks_in(entry).for_each(|mark| join(&mut windows, mark));
+                } else if let FrameContent::Marks(ids) = entry.head.content
+                    && ids.lowest <= ids.highest
+                    && windows.range(ids.lowest..=ids.highest).any(|(_, it)| it.end.is_none())
+                {
+                    // A window that came along with others must not seem open.
+                    for mark in file.marks_in(entry) {
+                        if windows.contains_key(&mark.window) {
+                            join(&mut windows, mark);
+                        }
+                    }
+                }
+            }
         }
         Ok(windows.into_values().collect())
     }
 
     pub fn window(&self, id: WindowId) -> Result<Option<Window>> {
         let (mut window, mut end) = (None, None);
-        for segment in self.segments().iter().rev() {
-            self.each_mark(segment, Some(id), |mark| match mark.kind {
-                MarkKind::Start { .. } => window = Window::opened_by(mark),
-                _ => _ = end.get_or_insert(mark),
-            })?;
+        let has_id = |it| matches!(it, FrameContent::Marks(ids) if (ids.lowest..=ids.highest).contains(&id));
+        for segment in self.segments().iter().rev().filter(|it| it.has(has_id)) {
+            let Some(file) = self.open_segment(segment)? else { continue };
+            for mark in
+                file.entries(has_id).flat_map(|entry| file.marks_in(entry)).filter(|it| it.window == id)
+            {
+                match mark.kind {
+                    MarkKind::Start { .. } => window = Window::opened_by(mark),
+                    _ => _ = end.get_or_insert(mark),
+                }
+            }
             if let Some(mut window) = window {
                 end.into_iter().for_each(|end| window.close(end));
                 return Ok(Some(window));
@@ -40,65 +69,31 @@ impl Recording {
         }
         Ok(None)
     }
+}
 
-    /// The latest window of this name, of the users whose name it is: see [`Namesakes`].
-    pub fn latest_window(&self, name: &str) -> Result<Option<Window>> {
-        let namesakes = self.namesakes(name)?;
-        let latest = namesakes.owners().map(|(_, id)| id);
-        if namesakes.is_undecided() {
-            let ids: Vec<String> = latest.take(MOST_QUOTED).map(|id| id.to_string()).collect();
-            return Err(Error::SharedName { name: name.to_owned(), ids: ids.join(", ") });
-        }
-        latest.max().map_or(Ok(None), |id| self.window(id))
+impl OpenSegment<'_> {
+    pub(super) fn marks_in(&self, entry: &IndexEntry) -> impl Iterator<Item = Mark> + use<> {
+        let mark = |record| if let Record::Mark(mark) = record { Some(mark) } else { None };
+        self.records_in(entry).into_iter().filter_map(mark)
     }
 
-    /// Every window of this name, of the users whose name it is.
-    pub fn windows_named(&self, name: &str) -> Result<Vec<Window>> {
-        let (referee, mut namesakes, mut windows) = (self.referee(), Namesakes::default(), self.windows()?);
-        windows.retain(|window| window.name == name);
-        windows.iter().for_each(|it| namesakes.note(it.uid, referee.standing(it.uid, &it.labels), it.id));
-        windows.retain(|window| namesakes.is_owner(window.uid));
-        Ok(windows)
+    /// `None` unless the file has a whole index of its windows.
+    pub(super) fn extents(&self) -> Option<Extents> {
+        let entry =
+            self.entries(|it| it == FrameContent::Extents).next().filter(|_| self.index.damage.is_empty())?;
+        let frames = self.entries(FrameContent::is_marks).count();
+        self.decode(entry, |bytes| Some(parse_extents(bytes)).filter(|extents| extents.len() == frames))
     }
+}
 
-    /// The users of this name, as far back as they matter for its latest window.
-    pub fn namesakes(&self, name: &str) -> Result<Namesakes> {
-        let (referee, mut namesakes) = (self.referee(), Namesakes::default());
-        for segment in self.segments().iter().rev() {
-            // Any other user's window would give way to an earlier job.
-            let latest = namesakes.owners().max_by_key(|&(_, id)| id);
-            if latest
-                .is_some_and(|(uid, id)| referee.is_admin(uid) && id >= segment.index.closing().next_window)
-            {
-                break;
-            }
-            self.each_mark(segment, None, |mark| match &mark.kind {
-                MarkKind::Start { name: started, uid } if started == name => {
-                    namesakes.note(*uid, referee.standing(*uid, &mark.labels), mark.window)
-                }
-                _ => {}
-            })?;
-        }
-        Ok(namesakes)
+/// TSCs that enclose these samples, and the intervals at both their ends, as far as the file can tell.
+fn time_of(index: &Index, first: Sequence, last: Sequence) -> [Tsc; 2] {
+    let spans = || index.blocks.iter().map(|(span, _)| span);
+    if !spans().flat_map(|span| [span.first_tsc, span.last_tsc]).is_sorted() {
+        return [Tsc(0), Tsc::MAX];
     }
-
-    /// Visits the marks of one window, or of all.
-    fn each_mark(&self, segment: &Segment, id: Option<WindowId>, mut visit: impl FnMut(Mark)) -> Result<()> {
-        let wanted = |content| match content {
-            FrameContent::Marks(windows) => {
-                id.is_none_or(|id| (windows.lowest..=windows.highest).contains(&id))
-            }
-            _ => false,
-        };
-        let file = if segment.has(wanted) { self.open_segment(segment)? } else { None };
-        for record in file.iter().flat_map(|file| file.records(wanted)) {
-            match record {
-                Record::Mark(mark) if id.is_none_or(|id| id == mark.window) => visit(mark),
-                _ => {}
-            }
-        }
-        Ok(())
-    }
+    let from = spans().rfind(|span| span.last < first).map_or(Tsc(0), |span| span.last_tsc);
+    [from, spans().find(|span| span.first > last).map_or(Tsc::MAX, |span| span.first_tsc)]
 }
 
 /// While a window is open, a later start replaces the earlier one: it may know how long that was delayed.

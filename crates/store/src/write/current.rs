@@ -1,9 +1,11 @@
 //! The segment that is being written: its journal, and beside it the compacted form.
 
-use super::{directory::LockedDirectory, file::SegmentFile, options::Options, pending::Pending};
+use super::{
+    directory::LockedDirectory, file::SegmentFile, options::Options, overview::Overview, pending::Pending,
+};
 use crate::{
     Result,
-    content::SegmentLink,
+    content::{Revision, SegmentLink},
     frame::{Effort, Frame},
     header::{HeaderFrames, PackedHeader},
     names::FileName,
@@ -16,6 +18,7 @@ pub struct CurrentSegment {
     /// `None` if compaction is off, or has failed.
     compacted: Option<SegmentFile>,
     pub headers: HeaderFrames,
+    overview: Overview,
     /// The length of the journal before anything new was in it.
     restated: u64,
     name_is_synced: bool,
@@ -28,7 +31,7 @@ impl CurrentSegment {
         options: &Options,
         name: FileName,
         link: SegmentLink,
-        headers: HeaderFrames,
+        (header, headers): (&PackedHeader, HeaderFrames),
         starts: Vec<Frame>,
     ) -> Result<CurrentSegment> {
         let mut first = vec![Frame::link(link, &name), headers.first.clone()];
@@ -43,6 +46,7 @@ impl CurrentSegment {
             file,
             compacted,
             headers,
+            overview: Overview::new(header, Revision(0), options.shortest_overview),
             name_is_synced: false,
         })
     }
@@ -56,21 +60,27 @@ impl CurrentSegment {
     pub fn revise(&mut self, directory: &LockedDirectory, header: &PackedHeader) -> Result<()> {
         let frame = self.headers.revise(header)?;
         self.file.append(&frame)?;
-        self.add_to_compacted(directory, |file| file.append(&frame));
+        self.add_to_compacted(directory, |file, overview| {
+            overview.finish(file).and_then(|()| file.append(&frame))
+        });
+        self.overview = Overview::new(header, self.headers.latest, self.overview.shortest);
         Ok(())
     }
 
     /// Adds what is `pending`, all of which is in the journal, to the compacted form.
     pub fn pack(&mut self, directory: &LockedDirectory, pending: &Pending, effort: Effort) {
-        self.add_to_compacted(directory, |file| pending.write_compacted(file, effort));
+        self.add_to_compacted(directory, |file, overview| {
+            pending.write_compacted(file, effort)?;
+            overview.add(pending.rows(), file)
+        });
     }
 
     fn add_to_compacted(
         &mut self,
         directory: &LockedDirectory,
-        add: impl FnOnce(&mut SegmentFile) -> Result<()>,
+        add: impl FnOnce(&mut SegmentFile, &mut Overview) -> Result<()>,
     ) {
-        if let Some(Err(error)) = self.compacted.as_mut().map(add) {
+        if let Some(Err(error)) = self.compacted.as_mut().map(|file| add(file, &mut self.overview)) {
             tracing::warn!("compaction is put off: {error}");
             directory.remove(&self.name.unfinished());
             self.compacted = None;
@@ -88,6 +98,7 @@ impl CurrentSegment {
 
     /// Puts the compacted form in the place of the journal, and tells whether that was done.
     pub fn replace(&mut self, directory: &LockedDirectory) -> bool {
+        self.add_to_compacted(directory, |file, overview| overview.finish(file));
         let is_done =
             self.compacted.take().is_some_and(|mut it| it.publish(directory, &self.name, None).is_ok());
         if !is_done {

@@ -9,6 +9,7 @@ use crate::{
     error::During,
     frame::{Effort, Frame, Head, Preamble, VERSION},
     names::FileName,
+    window_index::WindowIndexer,
 };
 
 pub struct SegmentFile {
@@ -19,6 +20,8 @@ pub struct SegmentFile {
     pub length: u64,
     /// The heads of the frames so far, if the file is to be a compacted one.
     index: Option<Vec<u8>>,
+    /// `None` in a journal, and in format 1.
+    windows: Option<WindowIndexer>,
 }
 
 impl SegmentFile {
@@ -46,7 +49,9 @@ impl SegmentFile {
     ) -> Result<SegmentFile> {
         let (file, path) = (directory.create(name)?, directory.path_of(name));
         let id = FileId::of(&file.metadata().during("create", &path)?);
-        let mut new = SegmentFile { file, id, path, length: 0, index: preamble.compacted.then(Vec::new) };
+        let windows = (preamble.compacted && preamble.version == VERSION).then(WindowIndexer::default);
+        let mut new =
+            SegmentFile { file, id, path, length: 0, index: preamble.compacted.then(Vec::new), windows };
         let (vital, rest): (Vec<_>, Vec<_>) = first.iter().partition(|frame| frame.content.is_vital());
         let mut frames = vital.iter().chain(&vital).chain(&rest);
         let begun =
@@ -68,7 +73,8 @@ impl SegmentFile {
         if let Some(index) = &mut self.index {
             index.extend(&frame.bytes[..Head::SIZE]);
         }
-        Ok(())
+        let Some(windows) = &mut self.windows else { return Ok(()) };
+        windows.note(frame)?.iter().try_for_each(|names| self.append_once(names))
     }
 
     /// A vital frame is written twice.
@@ -103,6 +109,8 @@ impl SegmentFile {
         name: &FileName,
         modified: Option<SystemTime>,
     ) -> Result<()> {
+        let last_frames = self.windows.take().map(WindowIndexer::finish).transpose()?;
+        last_frames.iter().flatten().try_for_each(|frame| self.append(frame))?;
         let (index, index_offset) = (self.index.take().unwrap_or_default(), self.length);
         self.append(&Frame::plain(FrameContent::Index, &index))?;
         self.append(&Frame::plain(FrameContent::Trailer { index_offset }, &[]))?;

@@ -5,6 +5,7 @@ mod directory;
 mod file;
 mod keeper;
 mod options;
+mod overview;
 mod pending;
 mod recover;
 mod retention;

@@ -18,6 +18,8 @@ pub struct Options {
     pub compact: bool,
     /// Spends time and memory, as a daemon must not, on a file that is a little smaller.
     pub packs_tightly: bool,
+    /// Samples that follow one another get an overview if they span this many intervals, and at least two.
+    pub shortest_overview: u64,
     /// The group that may read the files.
     pub group: Option<u32>,
 }
@@ -32,6 +34,7 @@ impl Default for Options {
             keeps_floor: false,
             compact: true,
             packs_tightly: false,
+            shortest_overview: 48,
             group: None,
         }
     }

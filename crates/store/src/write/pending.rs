@@ -8,7 +8,7 @@ use hwtally_model::{Mark, Record, Sample, Sequence};
 use super::file::SegmentFile;
 use crate::{
     Error, Result,
-    block::{encode_block, rows_in_full_block},
+    block::{FAR, NEAR, encode_block, rows_in_full_block},
     content::{FrameContent, Revision, Span, WindowRange},
     frame::{Effort, Frame},
 };
@@ -77,6 +77,8 @@ pub struct Pending {
     journalled_doubts: usize,
     marks: Lines,
     remarks: Lines,
+    /// Whether some of the `remarks` may be gaps.
+    has_gaps: bool,
 }
 
 impl Pending {
@@ -105,6 +107,7 @@ impl Pending {
                 return Err(Error::Refused("a mark with a value that is no finite number"));
             }
             Record::Mark(mark) => self.push_lines(FrameContent::Marks(WindowRange::only(mark.window)), &line),
+            Record::Cost(_) => self.push_lines(FrameContent::Costs, &line),
             _ => self.push_lines(FrameContent::Remarks, &line),
         }
         Ok(line.len())
@@ -116,6 +119,15 @@ impl Pending {
             FrameContent::Marks(windows) => self.marks.push(lines, windows),
             _ => self.remarks.push(lines, WindowRange::default()),
         }
+        self.has_gaps |= content == FrameContent::Remarks;
+    }
+
+    fn kind_of_remarks(&self) -> FrameContent {
+        if self.has_gaps { FrameContent::Remarks } else { FrameContent::Costs }
+    }
+
+    pub fn rows(&self) -> &[Sample] {
+        &self.rows[..self.filled]
     }
 
     /// A writer that flushes as it goes is a daemon, whose memory counts for more than a few percent of
@@ -141,8 +153,8 @@ impl Pending {
         self.rows[self.journalled_rows..self.filled].first().map(|row| row.sequence)
     }
 
-    fn block(&self, rows: &[Sample]) -> Option<(FrameContent, Vec<u8>)> {
-        let (span, mut payload) = (Span::of(rows)?, encode_block(rows));
+    fn block(&self, rows: &[Sample], reach: usize) -> Option<(FrameContent, Vec<u8>)> {
+        let (span, mut payload) = (Span::of(rows)?, encode_block(rows, self.revision.map_or(0, |_| reach)));
         payload.splice(..0, self.revision.into_iter().flat_map(|revision| revision.0.to_le_bytes()));
         Some((FrameContent::Samples(span), payload))
     }
@@ -154,7 +166,7 @@ impl Pending {
             journal.append(doubt)?;
             self.journalled_doubts += 1;
         }
-        if let Some((content, block)) = self.block(&self.rows[self.journalled_rows..self.filled]) {
+        if let Some((content, block)) = self.block(&self.rows[self.journalled_rows..self.filled], 0) {
             journal.append(&Frame::plain(content, &block))?;
             self.journalled_rows = self.filled;
         }
@@ -163,7 +175,7 @@ impl Pending {
             self.marks.journalled = self.marks.pieces.len();
         }
         if let Some((lines, _)) = self.remarks.since(self.remarks.journalled) {
-            journal.append(&Frame::plain(FrameContent::Remarks, lines))?;
+            journal.append(&Frame::plain(self.kind_of_remarks(), lines))?;
             self.remarks.journalled = self.remarks.pieces.len();
         }
         Ok(())
@@ -172,14 +184,15 @@ impl Pending {
     /// Writes everything, in the same order.
     pub fn write_compacted(&self, compacted: &mut SegmentFile, effort: Effort) -> Result<()> {
         self.doubts.iter().try_for_each(|doubt| compacted.append(doubt))?;
-        if let Some((content, block)) = self.block(&self.rows[..self.filled]) {
+        let reach = if matches!(effort, Effort::Tight) { FAR } else { NEAR };
+        if let Some((content, block)) = self.block(self.rows(), reach) {
             compacted.compress_and_append(content, &block, effort)?;
         }
         if let Some((lines, windows)) = self.marks.since(0) {
             compacted.compress_and_append(FrameContent::Marks(windows), lines, effort)?;
         }
         if let Some((lines, _)) = self.remarks.since(0) {
-            compacted.compress_and_append(FrameContent::Remarks, lines, effort)?;
+            compacted.compress_and_append(self.kind_of_remarks(), lines, effort)?;
         }
         Ok(())
     }
@@ -197,6 +210,7 @@ impl Pending {
         self.filled -= std::mem::take(&mut self.journalled_rows);
         self.doubts.drain(..std::mem::take(&mut self.journalled_doubts));
         [&mut self.marks, &mut self.remarks].into_iter().for_each(Lines::drop_journalled);
+        self.has_gaps &= !self.remarks.bytes.is_empty();
     }
 
     pub fn drop_samples(&mut self) {

@@ -3,7 +3,6 @@
 use super::{directory::LockedDirectory, file::SegmentFile, pending::Pending};
 use crate::{
     Result,
-    content::FrameContent,
     frame::Frame,
     names::FileName,
     read::{Cache, DecodedBlock, OpenSegment, Segment},
@@ -31,7 +30,7 @@ pub fn compact(directory: &LockedDirectory, name: &FileName) -> Result<()> {
                 pending.drain_into(&mut file)?;
             }
             match entry.head.content {
-                content @ (FrameContent::Marks(_) | FrameContent::Remarks) => {
+                content if content.is_marks() || content.is_remarks() => {
                     journal
                         .decode(entry, |lines| Some(lines.to_vec()))
                         .inspect(|it| pending.push_lines(content, it));

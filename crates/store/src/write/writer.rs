@@ -273,7 +273,8 @@ impl Writer {
         let opening = Opening { run: header.node.run, next_sequence, next_window: tail.next_window };
         let headers = HeaderFrames::begin(header, opening)?;
         let starts = pending::restate(tail.open.values())?;
-        let journal = CurrentSegment::begin(&self.directory, &self.options, name, link, headers, starts)?;
+        let journal =
+            CurrentSegment::begin(&self.directory, &self.options, name, link, (header, headers), starts)?;
         self.tail.next_number = link.numbers.next();
         Ok(journal)
     }

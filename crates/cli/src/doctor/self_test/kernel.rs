@@ -4,12 +4,15 @@ use anyhow::Result;
 use hwtally_daemon::Plan;
 use hwtally_sampler::Settings;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumIter)]
+#[strum(serialize_all = "snake_case")]
 pub enum Kernel {
     PageFaults,
     Instructions,
     Branches,
+    #[strum(serialize = "dram_read_bytes")]
     DramReads,
+    #[strum(serialize = "dram_write_bytes")]
     DramWrites,
 }
 
@@ -22,11 +25,8 @@ pub enum Gauge {
 }
 
 impl Kernel {
-    pub const ALL: [Kernel; 5] =
-        [Kernel::PageFaults, Kernel::Instructions, Kernel::Branches, Kernel::DramReads, Kernel::DramWrites];
-
     pub fn name(self) -> &'static str {
-        ["page_faults", "instructions", "branches", "dram_read_bytes", "dram_write_bytes"][self as usize]
+        self.into()
     }
 
     /// The first that the CPU has is used. Before Zen 4, AMD counts reads and writes together.

@@ -12,6 +12,7 @@ use hwtally_daemon::Plan;
 use hwtally_hw::{Host, arch::page_bytes, clock};
 use hwtally_sampler::{Settings, may_count_system_wide};
 use hwtally_workloads::known::{Traffic, run_instructions};
+use strum::IntoEnumIterator;
 
 use super::kernel::{Bench, Kernel};
 
@@ -27,10 +28,8 @@ pub fn serve_kernels(cpu: u32) -> Result<()> {
     for line in io::stdin().lines() {
         let line = line?;
         let name = line.trim_start_matches(PREPARE);
-        let kernel = Kernel::ALL
-            .into_iter()
-            .find(|kernel| kernel.name() == name)
-            .context("there is no such kernel")?;
+        let kernel =
+            Kernel::iter().find(|kernel| kernel.name() == name).context("there is no such kernel")?;
         let is_memory = matches!(kernel, Kernel::DramReads | Kernel::DramWrites);
         if is_memory && traffic.is_none() {
             traffic = Some(Traffic::new(TRAFFIC_BYTES)?);

@@ -15,6 +15,7 @@ use hwtally_sampler::Settings;
 use hwtally_sim::Spec;
 use hwtally_store::Recording;
 use serde::Serialize;
+use strum::IntoEnumIterator;
 
 pub use self::live::serve_kernels;
 use self::{
@@ -81,7 +82,7 @@ pub fn run(plan: &Plan, daemon: Option<&Status>, interrupts: &Interrupts) -> Res
         },
         Origin::Sysroot(_) => Trial::unchecked(kernel, "no kernel can run on a sysroot".into()),
     };
-    Ok(Kernel::ALL.into_iter().take_while(|_| interrupts.received().is_none()).map(check).collect())
+    Ok(Kernel::iter().take_while(|_| interrupts.received().is_none()).map(check).collect())
 }
 
 fn trial(bench: &mut impl Bench, kernel: Kernel, settings: &Settings) -> Trial {

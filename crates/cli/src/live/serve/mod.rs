@@ -42,7 +42,7 @@ pub struct Serve {
     no_tls: bool,
     /// The detail of the totals; metrics are always by socket
     #[arg(long, value_name = "LEVEL", default_value = "socket", ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(By::NAMES).try_map(|name| name.parse::<By>()))]
+    #[arg(value_parser = PossibleValuesParser::new(<By as strum::VariantNames>::VARIANTS).try_map(|name| name.parse::<By>()))]
     by: By,
     /// The time over which metrics and levels are taken; match it to the scrape interval
     #[arg(long, value_name = "TIME", default_value = "15s", value_parser = positive_seconds)]

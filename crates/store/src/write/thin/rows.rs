@@ -7,12 +7,13 @@ use hwtally_model::{Header, Sample, Sequence};
 use super::records::UserBytes;
 use crate::{
     Result,
-    block::{encode_block, rows_in_full_block},
+    block::{NEAR, encode_block, rows_in_full_block},
     content::{FrameContent, Span},
     fraction::Fraction,
     frame::Effort,
     header::{HeaderFrames, PackedHeader},
-    intervals::{Interval, outlines},
+    intervals::Interval,
+    shape::{Shape, outlines},
     sum::Sum,
     summary::{self, Summary},
     write::file::SegmentFile,
@@ -23,6 +24,7 @@ const LONGEST_SECONDS: f64 = 3600.0;
 
 pub struct Rows {
     header: Arc<Header>,
+    shapes: Vec<Shape>,
     headers: HeaderFrames,
     /// See [`Summary::doubts_through`].
     doubts_through: Sequence,
@@ -45,6 +47,7 @@ impl Rows {
     pub fn new(header: Arc<Header>, headers: HeaderFrames, first: Sample, doubts_through: Sequence) -> Rows {
         Rows {
             sum: Sum::new(header.series.len()),
+            shapes: Shape::of_each(&header),
             header,
             headers,
             doubts_through,
@@ -77,7 +80,7 @@ impl Rows {
         if !has_same_header {
             self.write_block(file)?;
             file.append(&self.headers.revise(&PackedHeader::of(header)?)?)?;
-            self.sum = Sum::new(header.series.len());
+            (self.sum, self.shapes) = (Sum::new(header.series.len()), Shape::of_each(header));
         }
         self.header = header.clone();
         self.latest.copy_from(after);
@@ -99,8 +102,8 @@ impl Rows {
             return Ok(());
         }
         let thinned = self.sum.intervals.saturating_sub(1);
-        let tallies = self.sum.tallies.iter().zip(outlines(&self.header, &self.kept, &self.latest));
-        self.summaries.push((thinned > 0).then(|| Summary::of(thinned, self.doubts_through, tallies)));
+        let outline = outlines(&self.shapes, &self.kept, &self.latest);
+        self.summaries.push((thinned > 0).then(|| Summary::of(&self.sum, self.doubts_through, outline)));
         self.rows.push(self.latest.clone());
         self.count += 1;
         self.kept.copy_from(&self.latest);
@@ -111,8 +114,7 @@ impl Rows {
     fn write_block(&mut self, file: &mut SegmentFile) -> Result<()> {
         let (rows, summaries) = (std::mem::take(&mut self.rows), std::mem::take(&mut self.summaries));
         let Some(span) = Span::of(&rows) else { return Ok(()) };
-        let mut payload = summary::encode(&encode_block(&rows), &summaries);
-        payload.splice(..0, self.headers.latest.0.to_le_bytes());
+        let payload = summary::encode(self.headers.latest, &encode_block(&rows, NEAR), &summaries);
         file.compress_and_append(FrameContent::Summaries(span), &payload, Effort::Quick)
     }
 }

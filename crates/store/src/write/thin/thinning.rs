@@ -237,8 +237,7 @@ impl Thinning {
         // A later journal that was compacted meanwhile has other frames now, so it is read again.
         let frame = if Arc::ptr_eq(&file.index, &segment.index) { frame } else { 0 };
         let mut samples = self.recording.samples(..);
-        let entries =
-            file.entries(|content| content.is_marks() || is_in_group && content == FrameContent::Remarks);
+        let entries = file.entries(|content| content.is_marks() || is_in_group && content.is_remarks());
         for (position, entry) in entries.enumerate().skip(frame) {
             if *work >= STEP_RECORDS {
                 let mut segment = segment.clone();
