@@ -14,7 +14,7 @@ use std::{
 };
 
 use criterion::{Criterion, Throughput};
-use hwtally_store::{NEAR, Options, Recording, Writer, decode_block, encode_block};
+use hwtally_store::{Effort, Options, Recording, Writer, decode_block, encode_block};
 use hwtally_testkit::{Row, Run, hwtally, tier};
 use nix::sys::{
     resource::{UsageWho, getrusage},
@@ -42,10 +42,12 @@ fn main() {
 fn codec(criterion: &mut Criterion) {
     let mut node = Node::new(SERIES);
     let rows: Vec<_> = (0..64).map(|_| node.next_sample().clone()).collect();
-    let (bytes, mut decoded) = (encode_block(&rows, NEAR), Vec::new());
+    let (bytes, mut decoded) = (encode_block(&rows, Some(Effort::Quick)).unwrap(), Vec::new());
     let mut group = criterion.benchmark_group("values");
     group.throughput(Throughput::Elements((rows.len() * SERIES) as u64));
-    group.bench_function("encode a block", |bencher| bencher.iter(|| encode_block(black_box(&rows), NEAR)));
+    group.bench_function("encode a block", |bencher| {
+        bencher.iter(|| encode_block(black_box(&rows), Some(Effort::Quick)).unwrap())
+    });
     group.bench_function("decode a block", |bencher| {
         bencher.iter(|| decode_block(black_box(&bytes), SERIES, &mut decoded).unwrap());
     });
@@ -143,11 +145,14 @@ fn a_month(folder: &Path) {
 
     let began = Instant::now();
     hwtally!("report", &month, "--html", &page).succeeds();
-    let (built, began) = (began.elapsed().as_secs_f64(), Instant::now());
-    let Some(plots) = browser::ask(&page, "return document.querySelectorAll('canvas').length") else {
-        return;
+    let built = began.elapsed().as_secs_f64();
+    // The first start also loads Chromium from the disk.
+    let open = |_| {
+        let began = Instant::now();
+        let plots = browser::ask(&page, "return document.querySelectorAll('canvas').length")?;
+        Some((began.elapsed().as_secs_f64(), plots))
     };
-    let opened = began.elapsed().as_secs_f64();
+    let [_, Some((opened, plots))] = [0, 1].map(open) else { return };
     let measure = "Its page, to build; to open, with the start of Chromium";
     let result = format!("{built:.2} s; {opened:.2} s, with {plots} plots");
     println!(

@@ -11,10 +11,16 @@ use serde_json::json;
 
 use crate::daemon::{Folder, QUIET, ticking};
 
+/// `HWTALLY_KILLS` sets how many.
 #[test]
-fn two_hundred_kills_lose_no_answered_mark() {
+fn kills_lose_no_answered_mark() {
+    let kills: u64 = std::env::var("HWTALLY_KILLS").map_or(200, |text| text.parse().unwrap());
+    (0..kills.div_ceil(200)).for_each(|round| kill_200_times(8160 + round));
+}
+
+fn kill_200_times(seed: u64) {
     let folder = Folder::with(&format!("{}recording.segment_age = '10ms'", ticking("1ms")));
-    let mut random = fastrand::Rng::with_seed(8160);
+    let mut random = fastrand::Rng::with_seed(seed);
     let mut answered = Vec::new();
     for _ in 0..200 {
         let daemon = folder.start();

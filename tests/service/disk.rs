@@ -82,9 +82,14 @@ fn a_full_disk_is_a_gap_and_writing_resumes() {
     let [job, step] = ["job", "step"].map(|name| client.start(Start::named(name)).unwrap().id);
 
     let mut filler = File::create(folder.path("disk/filler")).unwrap();
+    // A daemon whose write fails removes its unfinished file, so the disk stays full only if filled after that.
+    let is_unfinished =
+        |file: io::Result<fs::DirEntry>| file.unwrap().path().extension() == Some("new".as_ref());
+    let has_room_to_free = || fs::read_dir(folder.status().recording).unwrap().any(is_unfinished);
     wait_until("samples are being lost", || {
+        let had_room = has_room_to_free();
         let _ = io::copy(&mut io::repeat(1), &mut filler);
-        folder.status().unwritten > 0
+        !had_room && !has_room_to_free() && folder.status().unwritten > 0
     });
     assert_eq!(refusal(client.start(Start::named("late"))), Code::NotRecorded);
     assert_eq!(refusal(client.end(End::of(step))), Code::NotRecorded);

@@ -56,6 +56,9 @@ pub trait Numbers {
     fn sockets_counted(&self, members: &[usize]) -> usize;
 }
 
+/// The number of some series, and how many sockets have a value among them.
+type Inputs<'a> = BTreeMap<&'a [usize], (Measured, usize)>;
+
 struct Planned {
     metric: Metric,
     bound: Bound,
@@ -106,10 +109,19 @@ impl Metrics {
     /// Each metric in turn: for each socket, then for the node, then for each finer location.
     /// The rows are the same, in the same order, for all totals.
     pub fn evaluate(&self, totals: &impl Numbers) -> Vec<MetricRow> {
-        let rows = self.planned.iter().flat_map(|metric| {
-            metric.locations.iter().map(|(location, members)| metric.row(totals, location.clone(), members))
-        });
-        rows.collect()
+        // Many metrics share an input.
+        let (mut inputs, mut rows) = (Inputs::new(), Vec::new());
+        for metric in &self.planned {
+            for (location, members) in &metric.locations {
+                for members in members {
+                    inputs
+                        .entry(members)
+                        .or_insert_with(|| (totals.measure_series(members), totals.sockets_counted(members)));
+                }
+                rows.push(metric.row(&inputs, location.clone(), members));
+            }
+        }
+        rows
     }
 }
 
@@ -140,25 +152,25 @@ fn locations([sockets, finest]: &[Splitter; 2], bound: &Bound, by: By) -> Vec<(R
 }
 
 impl Planned {
-    fn measure(&self, totals: &impl Numbers, bound: &Bound, members: &[Vec<usize>]) -> Measured {
-        let inputs: Vec<Measured> = members.iter().map(|members| totals.measure_series(members)).collect();
+    fn measure(&self, inputs: &Inputs, bound: &Bound, members: &[Vec<usize>]) -> Measured {
+        let inputs: Vec<&(Measured, usize)> = members.iter().map(|members| &inputs[&members[..]]).collect();
         let is_rate = self.metric.timing == Timing::Rate;
-        let value = bound.evaluate(|at| inputs[at].reading(totals.sockets_counted(&members[at]), is_rate));
+        let value = bound.evaluate(|at| inputs[at].0.reading(inputs[at].1, is_rate));
         let labels = bound.inputs.iter().map(|input| input.label.as_str());
-        Measured::derived(value, labels.zip(&inputs))
+        Measured::derived(value, labels.zip(inputs.iter().map(|input| &input.0)))
             .with_caveat(bound.caveat)
             .checked_against(self.metric.bounds)
     }
 
     fn row(
         &self,
-        totals: &impl Numbers,
+        inputs: &Inputs,
         RowPlace { socket, index, device }: RowPlace,
         members: &[Vec<usize>],
     ) -> MetricRow {
         let of_parts = self.bound.of_parts.as_deref().filter(|_| socket.or(index).is_some());
         let bound = of_parts.unwrap_or(&self.bound);
-        let measured = self.measure(totals, bound, members);
+        let measured = self.measure(inputs, bound, members);
         MetricRow {
             name: self.metric.name.clone(),
             socket,

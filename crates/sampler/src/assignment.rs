@@ -86,8 +86,12 @@ impl Assignment {
         let is_file = |event: &Event| event.encoding == Encoding::File;
         match settings.backend {
             BackendChoice::Auto => {
-                let is_only_read =
-                    |it: &Event| it.encoding == Encoding::FreeRunning && !doubtful.contains(&it.unit);
+                // Each read of a CPU's MSR interrupts it, while perf's come with its software events.
+                let is_only_read = |it: &Event| {
+                    it.encoding == Encoding::FreeRunning
+                        && it.unit != Unit::Core
+                        && !doubtful.contains(&it.unit)
+                };
                 assignment.offer_direct(is_only_read, barred);
                 assignment.offer_perf(|event| !is_file(event), settings);
                 assignment.keep_off_the_kernels_units();

@@ -1,5 +1,7 @@
 //! The preamble of a file, and the frames that follow it.
 
+use std::cell::RefCell;
+
 use crc32c::crc32c;
 use zstd::bulk::{Compressor, Decompressor};
 
@@ -16,12 +18,12 @@ pub const FRAME_MAGIC: &[u8; 4] = b"\xF5HW\xF7";
 /// No payload is larger, stored or expanded.
 pub const LARGEST_PAYLOAD: usize = 32 << 20;
 
-/// A zstd level.
-#[derive(Clone, Copy)]
+/// How hard to compress. Its number is a zstd level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
     Quick = 1,
-    /// Needs megabytes of tables, and gains about 4% on counts.
-    Tight = 13,
+    /// Needs megabytes of tables and many times as long, and gains about a tenth on counts.
+    Tight = 19,
 }
 
 /// Appends the checksum of `parts` to them.
@@ -97,11 +99,25 @@ impl Head {
     }
 }
 
+pub fn compress(payload: &[u8], effort: Effort) -> Result<Vec<u8>> {
+    zstd::bulk::compress(payload, effort as i32).map_err(Error::Compression)
+}
+
+thread_local! {
+    /// To make one costs more than to expand a small frame.
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
+
 /// Expands a payload that was compressed against `base`. It must declare its size, and keep to it.
 pub fn decompress(stored: &[u8], base: &[u8]) -> Option<Vec<u8>> {
     let size = usize::try_from(zstd::zstd_safe::get_frame_content_size(stored).ok()??).ok()?;
     let mut payload = Vec::with_capacity(Some(size).filter(|&size| size <= LARGEST_PAYLOAD)?);
-    Decompressor::with_dictionary(base).ok()?.decompress_to_buffer(stored, &mut payload).ok()?;
+    let mut expand =
+        |decompressor: &mut Decompressor| decompressor.decompress_to_buffer(stored, &mut payload).ok();
+    match base {
+        [] => DECOMPRESSOR.with_borrow_mut(expand)?,
+        _ => expand(&mut Decompressor::with_dictionary(base).ok()?)?,
+    };
     Some(payload)
 }
 
@@ -118,11 +134,7 @@ impl Frame {
     }
 
     pub fn compressed(content: FrameContent, payload: &[u8], effort: Effort) -> Result<Frame> {
-        Ok(Frame::new(
-            content,
-            true,
-            &zstd::bulk::compress(payload, effort as i32).map_err(Error::Compression)?,
-        ))
+        Ok(Frame::new(content, true, &compress(payload, effort)?))
     }
 
     /// Stores little more than how `payload` differs from `base`, which a reader needs too.

@@ -156,8 +156,8 @@ pub struct HeaderFrames {
 }
 
 impl HeaderFrames {
-    pub fn begin(header: &PackedHeader, opening: Opening) -> Result<HeaderFrames> {
-        let first = Frame::compressed(FrameContent::Header(opening), &header.to_json()?, Effort::Quick)?;
+    pub fn begin(header: &PackedHeader, opening: Opening, effort: Effort) -> Result<HeaderFrames> {
+        let first = Frame::compressed(FrameContent::Header(opening), &header.to_json()?, effort)?;
         Ok(HeaderFrames { first, latest: Revision(0) })
     }
 

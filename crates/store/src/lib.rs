@@ -29,14 +29,16 @@ mod sum;
 mod summary;
 mod tally;
 mod upgrade;
+mod varint;
 mod window_index;
 mod write;
 
-pub use block::{NEAR, decode_block, encode_block};
+pub use block::{decode_block, encode_block};
 pub use content::{RecordingId, Span};
 pub use doubt::Doubts;
 pub use error::{Error, Result};
 pub use fraction::Fraction;
+pub use frame::Effort;
 pub use intervals::{Hole, Interval, Intervals};
 pub use names::spell_host;
 pub use read::{Damage, DamageKind, Namesakes, Recording, Referee, RunSpan, Samples, Standing, Verification};

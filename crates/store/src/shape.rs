@@ -30,6 +30,7 @@ pub struct Outline {
 }
 
 /// The ticks between two reads of the unit at this position of `timed_units`.
+#[inline]
 pub fn ticks_between(before: &Sample, after: &Sample, timed_unit: usize) -> u64 {
     let read_at = |it: &Sample| it.tsc + it.unit_delays.get(timed_unit).map_or(0, |&ticks| ticks.into());
     read_at(after).since(read_at(before))

@@ -60,7 +60,7 @@ impl Sum {
 
     /// Starts again with no intervals.
     pub fn clear(&mut self) {
-        self.tallies.fill(Tally::default());
+        self.tallies.fill_with(Tally::default);
         *self = Sum { tallies: std::mem::take(&mut self.tallies), ..Sum::default() };
     }
 
@@ -117,7 +117,7 @@ impl Sum {
         {
             let ticks = ticks[usize::from(timed_unit)];
             if is_whole
-                && tally.has_value()
+                && (tally.has_value() || interval.before.flags[series] != Flag::POLLED)
                 && matches!((kind, interval.flags[series]), (Kind::Counter, Flag::OK))
             {
                 tally.add_plain(after[series].wrapping_sub(before[series]), ticks, 1);

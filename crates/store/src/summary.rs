@@ -6,13 +6,13 @@
 use std::sync::Arc;
 
 use hwtally_model::{Flag, Sample, Sequence};
-use integer_encoding::VarInt;
 
 use crate::{
     content::Revision,
     shape::Outline,
     sum::Sum,
     tally::{Flags, Levels, Tally},
+    varint::{put, take},
 };
 
 /// How many 64-bit words make up a tally. A reader passes over any that a later version adds.
@@ -28,17 +28,6 @@ pub struct Summary {
     details: Vec<Arc<str>>,
     /// For each series, a mask of the words that differ from its outline, and then those differences.
     differences: Vec<u8>,
-}
-
-fn put(bytes: &mut Vec<u8>, number: impl VarInt) {
-    let mut spelt = [0; 10];
-    let length = number.encode_var(&mut spelt);
-    bytes.extend(&spelt[..length]);
-}
-
-fn take<T: VarInt>(bytes: &mut &[u8]) -> Option<T> {
-    let (number, length) = T::decode_var(bytes)?;
-    bytes.split_off(..length).map(|_| number)
 }
 
 fn put_piece(bytes: &mut Vec<u8>, piece: &[u8]) {

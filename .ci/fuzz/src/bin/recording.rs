@@ -2,6 +2,7 @@
 #![no_main]
 
 use crc32c::crc32c;
+use hwtally_model::Sequence;
 use hwtally_store::{Fraction, Intervals, Recording, Result, Sum, Verification};
 
 const FRAME_MAGIC: &[u8] = b"\xF5HW\xF7";
@@ -21,15 +22,20 @@ fn reseal(file: &mut [u8]) {
 }
 
 fn read(file: &[u8]) -> Result<()> {
-    let recording = Recording::from_bytes(file)?;
+    let mut recording = Recording::from_bytes(file)?;
+    recording.overviews_from = 0;
     let mut samples = recording.samples(..);
     while let Some((header, sample)) = samples.advance()? {
         assert_eq!([sample.values.len(), sample.flags.len()], [header.series.len(); 2]);
     }
-    let mut intervals = Intervals::new(&recording, ..);
-    while let Some(interval) = intervals.advance()? {
-        Sum::new(interval.header.series.len()).add(&interval, Fraction::WHOLE);
+    for overviews in [Vec::new(), recording.overviews(Sequence(0)..=Sequence::MAX)?] {
+        let mut intervals = Intervals::new(&recording, ..).with_overviews(overviews);
+        while let Some(interval) = intervals.advance()? {
+            Sum::new(interval.header.series.len()).add(&interval, Fraction::WHOLE);
+        }
     }
+    recording.windows_during(Sequence(2)..=Sequence(3))?;
+    recording.count_named("call")?;
     for window in recording.windows()?.iter().take(4) {
         samples.at_or_before(window.start.run, window.start.tsc)?;
     }

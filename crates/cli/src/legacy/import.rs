@@ -50,7 +50,7 @@ impl Arguments {
         let output = self.output.display();
         let writer = Writer::open(
             &self.output,
-            Options { packs_tightly: true, shortest_overview: 1000, ..Options::default() },
+            Options { effort: hwtally_store::Effort::Tight, shortest_overview: 1000, ..Options::default() },
         )?;
         ensure!(
             writer.next_sequence() == Sequence(0),

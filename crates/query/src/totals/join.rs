@@ -28,7 +28,7 @@ fn unrecorded(series: &Series, sum: &Sum) -> Tally {
 
 impl Totals {
     /// Adds the totals of a later range, with all that is amiss at its ends.
-    pub(crate) fn append(&mut self, later: &Totals) {
+    pub fn append(&mut self, later: &Totals) {
         self.merge(later);
         self.ends = self.ends.with(later.ends);
     }

@@ -99,9 +99,8 @@ impl Totals {
 
     /// Starts again with no intervals, and the same series.
     pub fn clear(&mut self) {
-        let mut tallies = std::mem::take(&mut self.sum.tallies);
-        tallies.fill(Tally::default());
-        (self.sum, self.ends) = (Sum { tallies, ..Sum::default() }, Ends::default());
+        self.sum.clear();
+        self.ends = Ends::default();
     }
 
     /// Adds an interval that follows those added so far.

@@ -1,6 +1,9 @@
 //! CSV and JSON Lines.
 
-use std::io::{self, BufWriter, Write};
+use std::{
+    io::{self, BufWriter, Write},
+    mem::{Discriminant, discriminant},
+};
 
 use hwtally_model::printable;
 
@@ -23,10 +26,55 @@ fn write_json(out: &mut impl Write, cell: TableCell) -> io::Result<()> {
     }
 }
 
+fn write_csv(field: &mut Vec<u8>, cell: TableCell) -> io::Result<()> {
+    match cell {
+        TableCell::Null => {}
+        TableCell::Time(_, text) => field.extend(text.as_bytes()),
+        TableCell::Text(text) => {
+            // A spreadsheet would run these as a formula.
+            if text.trim_start().starts_with(['=', '+', '-', '@']) {
+                field.push(b'\'');
+            }
+            field.extend(printable(text).as_bytes());
+        }
+        _ => write_json(field, cell)?,
+    }
+    Ok(())
+}
+
+/// A cell that owns its text.
+#[derive(Clone, Default)]
+struct Remembered {
+    kind: Option<Discriminant<TableCell<'static>>>,
+    number: u128,
+    text: String,
+}
+
+impl Remembered {
+    /// Becomes `cell`, and tells whether it was that already.
+    fn update(&mut self, cell: TableCell) -> bool {
+        let (kind, number, text) = match cell {
+            TableCell::Text(text) | TableCell::Time(_, text) => (TableCell::Text(""), 0, text),
+            TableCell::Integer(number) => (TableCell::Integer(0), number, ""),
+            TableCell::Real(number) => (TableCell::Real(0.0), number.to_bits().into(), ""),
+            TableCell::Boolean(truth) => (TableCell::Boolean(false), truth.into(), ""),
+            TableCell::Null => (TableCell::Null, 0, ""),
+        };
+        let kind = Some(discriminant(&kind));
+        let is_same = (self.kind, self.number) == (kind, number) && self.text == text;
+        if !is_same {
+            (self.kind, self.number) = (kind, number);
+            text.clone_into(&mut self.text);
+        }
+        is_same
+    }
+}
+
 pub struct Csv<'a> {
     writer: csv::Writer<Out<'a>>,
     record: csv::ByteRecord,
-    field: Vec<u8>,
+    /// For each column, its latest cell and that cell's field. Most cells repeat the one above.
+    latest: Vec<(Remembered, Vec<u8>)>,
 }
 
 /// Keeps the kind of an I/O error, so that a closed pipe is known for one.
@@ -41,28 +89,19 @@ impl<'a> Csv<'a> {
     pub fn new(out: Out<'a>, columns: &[ColumnSpec]) -> io::Result<Self> {
         let mut writer = csv::WriterBuilder::new().buffer_capacity(BUFFER).from_writer(out);
         writer.write_record(columns.iter().map(|column| column.0)).map_err(as_io)?;
-        Ok(Csv { writer, record: csv::ByteRecord::new(), field: Vec::new() })
+        Ok(Csv { writer, latest: vec![Default::default(); columns.len()], record: csv::ByteRecord::new() })
     }
 }
 
 impl Sink for Csv<'_> {
     fn row(&mut self, cells: &[TableCell]) -> io::Result<()> {
         self.record.clear();
-        for &cell in cells {
-            self.field.clear();
-            match cell {
-                TableCell::Null => {}
-                TableCell::Time(_, text) => self.field.extend(text.as_bytes()),
-                TableCell::Text(text) => {
-                    // A spreadsheet would run these as a formula.
-                    if text.trim_start().starts_with(['=', '+', '-', '@']) {
-                        self.field.push(b'\'');
-                    }
-                    self.field.extend(printable(text).as_bytes());
-                }
-                _ => write_json(&mut self.field, cell)?,
+        for (&cell, (latest, field)) in cells.iter().zip(&mut self.latest) {
+            if !latest.update(cell) {
+                field.clear();
+                write_csv(field, cell)?;
             }
-            self.record.push_field(&self.field);
+            self.record.push_field(field);
         }
         self.writer.write_byte_record(&self.record).map_err(as_io)
     }

@@ -58,13 +58,15 @@ fn on_every_model_under_every_profile() {
                 .filter(|key| direct.contains_key(key) != perf.contains_key(key))
                 .collect();
             assert!(unmatched.is_empty() && !direct.is_empty(), "{chip:?} {profile}: {unmatched:?}");
-            for (key, value) in direct {
+            for (key, &value) in &direct {
                 // Top-down shares come in steps of 1/255, which the scripted kernel does not imitate.
-                let slack = if key.1.starts_with("PERF_METRICS") { 0.25 * value } else { 0.0 };
+                let slots =
+                    || direct.iter().find(|(it, _)| it.1 == "TOPDOWN.SLOTS" && it.3 == key.3).unwrap().1;
+                let slack = if key.1.starts_with("PERF_METRICS") { slots() / 510.0 } else { 0.0 };
                 assert!(
-                    (perf[&key] - value).abs() <= slack,
+                    (perf[key] - value).abs() <= slack,
                     "{chip:?} {profile} {key:?}: {} by perf, {value} directly",
-                    perf[&key]
+                    perf[key]
                 );
             }
         }

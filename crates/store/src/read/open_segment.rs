@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Result,
-    block::decode_block,
+    block::{decode_block, format_1},
     content::{FrameContent, Revision, Span},
     doubt::KeyedDoubt,
     frame::decompress,
@@ -183,7 +183,8 @@ impl<'a> OpenSegment<'a> {
             let (header, rows) = (self.header(revision)?, &mut block.rows);
             let is_thinned = !matches!(entry.head.content, FrameContent::Samples(_));
             let (bytes, summaries) = if is_thinned { summary::split(bytes)? } else { (bytes, &[][..]) };
-            decode_block(bytes, header.series.len(), rows)?;
+            let decode = if self.index.is_format_1() { format_1::decode } else { decode_block };
+            decode(bytes, header.series.len(), rows)?;
             block.summaries = if is_thinned { summary::decode(summaries, rows)? } else { Vec::new() };
             let is_sound = rows.is_sorted_by(|a, b| a.sequence < b.sequence)
                 && Span::of(rows) == Some(*span)

@@ -20,7 +20,7 @@ pub struct SegmentFile {
     pub length: u64,
     /// The heads of the frames so far, if the file is to be a compacted one.
     index: Option<Vec<u8>>,
-    /// `None` in a journal, and in format 1.
+    /// `None` in a journal.
     windows: Option<WindowIndexer>,
 }
 
@@ -41,7 +41,7 @@ impl SegmentFile {
     }
 
     /// The vital ones of the `first` frames are repeated after all of those, so that their copies lie apart.
-    pub fn create(
+    fn create(
         directory: &LockedDirectory,
         name: &FileName,
         preamble: Preamble,
@@ -49,7 +49,7 @@ impl SegmentFile {
     ) -> Result<SegmentFile> {
         let (file, path) = (directory.create(name)?, directory.path_of(name));
         let id = FileId::of(&file.metadata().during("create", &path)?);
-        let windows = (preamble.compacted && preamble.version == VERSION).then(WindowIndexer::default);
+        let windows = preamble.compacted.then(WindowIndexer::default);
         let mut new =
             SegmentFile { file, id, path, length: 0, index: preamble.compacted.then(Vec::new), windows };
         let (vital, rest): (Vec<_>, Vec<_>) = first.iter().partition(|frame| frame.content.is_vital());

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::frame::Effort;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
     /// A segment ends when its journal reaches this size, or an eighth of the recording's room.
@@ -16,8 +18,7 @@ pub struct Options {
     pub keeps_floor: bool,
     /// Without it, journals stay as they are and closing never waits for the disk: for a throwaway recording.
     pub compact: bool,
-    /// Spends time and memory, as a daemon must not, on a file that is a little smaller.
-    pub packs_tightly: bool,
+    pub effort: Effort,
     /// Samples that follow one another get an overview if they span this many intervals, and at least two.
     pub shortest_overview: u64,
     /// The group that may read the files.
@@ -33,7 +34,7 @@ impl Default for Options {
             keep_age: None,
             keeps_floor: false,
             compact: true,
-            packs_tightly: false,
+            effort: Effort::Quick,
             shortest_overview: 48,
             group: None,
         }

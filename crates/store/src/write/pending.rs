@@ -8,7 +8,7 @@ use hwtally_model::{Mark, Record, Sample, Sequence};
 use super::file::SegmentFile;
 use crate::{
     Error, Result,
-    block::{FAR, NEAR, encode_block, rows_in_full_block},
+    block::{encode_block, rows_in_full_block},
     content::{FrameContent, Revision, Span, WindowRange},
     frame::{Effort, Frame},
 };
@@ -66,8 +66,8 @@ pub fn restate<'a>(starts: impl Iterator<Item = &'a Mark>) -> Result<Vec<Frame>>
 
 #[derive(Default)]
 pub struct Pending {
-    /// The header of the rows. `None` in format 1, whose blocks name no header.
-    pub revision: Option<Revision>,
+    /// The header of the rows.
+    pub revision: Revision,
     /// The first `filled` are in use; the rest keep their memory for later.
     rows: Vec<Sample>,
     filled: usize,
@@ -153,10 +153,10 @@ impl Pending {
         self.rows[self.journalled_rows..self.filled].first().map(|row| row.sequence)
     }
 
-    fn block(&self, rows: &[Sample], reach: usize) -> Option<(FrameContent, Vec<u8>)> {
-        let (span, mut payload) = (Span::of(rows)?, encode_block(rows, self.revision.map_or(0, |_| reach)));
-        payload.splice(..0, self.revision.into_iter().flat_map(|revision| revision.0.to_le_bytes()));
-        Some((FrameContent::Samples(span), payload))
+    fn block(&self, rows: &[Sample], effort: Option<Effort>) -> Result<Option<Frame>> {
+        let Some(span) = Span::of(rows) else { return Ok(None) };
+        let payload = [&self.revision.0.to_le_bytes()[..], &encode_block(rows, effort)?].concat();
+        Ok(Some(Frame::plain(FrameContent::Samples(span), &payload)))
     }
 
     /// Writes what is new. Doubts go before the samples that they qualify, and marks after the samples
@@ -166,8 +166,8 @@ impl Pending {
             journal.append(doubt)?;
             self.journalled_doubts += 1;
         }
-        if let Some((content, block)) = self.block(&self.rows[self.journalled_rows..self.filled], 0) {
-            journal.append(&Frame::plain(content, &block))?;
+        if let Some(block) = self.block(&self.rows[self.journalled_rows..self.filled], None)? {
+            journal.append(&block)?;
             self.journalled_rows = self.filled;
         }
         if let Some((lines, windows)) = self.marks.since(self.marks.journalled) {
@@ -184,10 +184,7 @@ impl Pending {
     /// Writes everything, in the same order.
     pub fn write_compacted(&self, compacted: &mut SegmentFile, effort: Effort) -> Result<()> {
         self.doubts.iter().try_for_each(|doubt| compacted.append(doubt))?;
-        let reach = if matches!(effort, Effort::Tight) { FAR } else { NEAR };
-        if let Some((content, block)) = self.block(self.rows(), reach) {
-            compacted.compress_and_append(content, &block, effort)?;
-        }
+        self.block(self.rows(), Some(effort))?.map_or(Ok(()), |block| compacted.append(&block))?;
         if let Some((lines, windows)) = self.marks.since(0) {
             compacted.compress_and_append(FrameContent::Marks(windows), lines, effort)?;
         }

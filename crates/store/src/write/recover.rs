@@ -8,19 +8,17 @@ use crate::{
     read::{Cache, DecodedBlock, OpenSegment, Segment},
 };
 
-/// Compacts a journal that was never closed, in the format that it has. A damaged one stays as it is, for
+/// Compacts a journal that was never closed. One of format 1 stays as it is, and so does a damaged one, for
 /// `verify` to report.
 pub fn compact(directory: &LockedDirectory, name: &FileName) -> Result<()> {
     let (segment, cache) = (Segment::load(directory.path_of(name), None)?, Cache::default());
-    let Some(segment) = segment.filter(|it| !it.index.is_compacted() && it.index.damage.is_empty()) else {
-        return Ok(());
-    };
-    let (Some(journal), Some(mut preamble)) = (OpenSegment::of(&segment, &cache)?, segment.index.preamble)
+    let Some(segment) = segment
+        .filter(|it| !it.index.is_compacted() && !it.index.is_format_1() && it.index.damage.is_empty())
     else {
         return Ok(());
     };
-    preamble.compacted = true;
-    let mut file = SegmentFile::create(directory, name, preamble, &[])?;
+    let Some(journal) = OpenSegment::of(&segment, &cache)? else { return Ok(()) };
+    let mut file = SegmentFile::compacted(directory, name, &[])?;
     let (mut pending, mut block) = (Pending::default(), DecodedBlock::default());
     let mut others = journal.index.others.iter().peekable();
     for position in 0..=journal.index.blocks.len() {
@@ -43,7 +41,6 @@ pub fn compact(directory: &LockedDirectory, name: &FileName) -> Result<()> {
         let Some(revision) = block_offset.and_then(|_| journal.read_block(position, &mut block)) else {
             continue;
         };
-        let revision = Some(revision).filter(|_| !journal.index.is_format_1());
         for row in &block.rows {
             if pending.is_full_of_samples() || pending.revision != revision {
                 pending.drain_into(&mut file)?;

@@ -24,7 +24,7 @@ use crate::{
     Error, Result,
     content::Opening,
     doubt::KeyedDoubt,
-    frame::{Effort, Frame},
+    frame::Frame,
     header::{HeaderFrames, PackedHeader},
     names::FileName,
 };
@@ -177,7 +177,7 @@ impl Writer {
             Some(journal) => journal,
             None => self.start_segment()?,
         };
-        self.pending.revision = Some(journal.headers.latest);
+        self.pending.revision = journal.headers.latest;
         let written = self.pending.write_journal(&mut journal.file);
         self.go_on_unless_failed(journal, &written);
         written
@@ -271,7 +271,7 @@ impl Writer {
         let (header, tail) = (self.header()?, &self.tail);
         let next_sequence = self.pending.first_unwritten().unwrap_or(tail.next_sequence);
         let opening = Opening { run: header.node.run, next_sequence, next_window: tail.next_window };
-        let headers = HeaderFrames::begin(header, opening)?;
+        let headers = HeaderFrames::begin(header, opening, self.options.effort)?;
         let starts = pending::restate(tail.open.values())?;
         let journal =
             CurrentSegment::begin(&self.directory, &self.options, name, link, (header, headers), starts)?;
@@ -320,9 +320,8 @@ impl Writer {
 
     fn pack_pending(&mut self) -> Result<()> {
         self.flush()?;
-        let effort = if self.options.packs_tightly { Effort::Tight } else { Effort::Quick };
         if let Some(journal) = &mut self.journal {
-            journal.pack(&self.directory, &self.pending, effort);
+            journal.pack(&self.directory, &self.pending, self.options.effort);
         }
         self.pending.drop_journalled();
         Ok(())

@@ -39,6 +39,22 @@ pub fn sample(sequence: u64, series: usize) -> Sample {
     }
 }
 
+/// Eight series, of which most follow one noisy counter: as a copy, with an offset, in proportion, or in pages.
+pub fn sibling_sample(sequence: u64) -> Sample {
+    let noise: u64 = (0..=sequence).map(|at| 1_000_000 + at * at * 7919 % 500_009).sum();
+    let values = vec![
+        noise,
+        noise + 5,
+        noise + sequence * 70_000_001,
+        noise * 3 + sequence % 2,
+        noise * 4096,
+        0,
+        7,
+        !sequence,
+    ];
+    Sample { values, ..sample(sequence, 8) }
+}
+
 pub fn mark(window: u64, kind: MarkKind, at: u64) -> Mark {
     let edge =
         Edge { tsc: sample(at, 0).tsc, wall: WallTime(0), sample: Some(Sequence(at)), run: RUN, delay: None };

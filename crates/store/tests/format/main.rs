@@ -4,6 +4,7 @@
 mod damage;
 mod fixture;
 mod holes;
+mod indexes;
 mod lifetimes;
 mod reading;
 mod thinning;

@@ -3,7 +3,7 @@ use std::fs;
 use hwtally_model::{
     Flag, Header, MarkKind, Record, RunId, Sample, Sequence, Tsc, WallTime, WindowId, WindowState,
 };
-use hwtally_store::{Error, NEAR, Options, Recording, Verification, Writer, decode_block, encode_block};
+use hwtally_store::{Effort, Error, Options, Recording, Verification, Writer, decode_block, encode_block};
 use hwtally_testkit::seeded_cases;
 use proptest::{collection::vec, prelude::*};
 use tempfile::tempdir;
@@ -30,18 +30,30 @@ proptest! {
             flags: series.map(|(_, flag)| Flag(flag)).into(),
         };
         let (rows, mut decoded): (Vec<_>, _) = (rows.into_iter().map(row).collect(), vec![Sample::zeroed(9)]);
-        prop_assert!(decode_block(&encode_block(&rows, NEAR), 3, &mut decoded).is_some());
-        prop_assert_eq!(decoded, rows);
+        for effort in [None, Some(Effort::Quick)] {
+            prop_assert!(decode_block(&encode_block(&rows, effort).unwrap(), 3, &mut decoded).is_some());
+            prop_assert_eq!(&decoded, &rows);
+        }
     }
 
     #[test]
     fn a_changed_block_never_panics(changes in vec((0..400usize, any::<u8>()), 1..6)) {
-        let mut bytes = encode_block(&[sample(1, 3), sample(2, 3), sample(3, 3)], NEAR);
+        let mut bytes = encode_block(&[sample(1, 3), sample(2, 3), sample(3, 3)], None).unwrap();
         let (length, mut rows) = (bytes.len(), Vec::new());
         changes.into_iter().for_each(|(at, byte)| bytes[at % length] = byte);
         decode_block(&bytes, 3, &mut rows);
         prop_assert!(rows.len() <= 3);
     }
+}
+
+#[test]
+fn siblings_of_a_noisy_counter_take_little_room() {
+    let (rows, mut decoded) = (Vec::from_iter((0..200).map(sibling_sample)), Vec::new());
+    let block = encode_block(&rows, Some(Effort::Tight)).unwrap();
+    decode_block(&block, 8, &mut decoded).unwrap();
+    assert_eq!(decoded, rows);
+    // Each of the five has 19 bits of noise in a step.
+    assert!(block.len() < 2 * 200 * 19 / 8, "{}", block.len());
 }
 
 #[test]

@@ -21,15 +21,20 @@ fn shrink(writer: &mut Writer, directory: &Path, percent: u64) {
 
 /// The sums from one sample to another, one for each header in turn.
 fn sums(recording: &Recording, first: Sequence, last: Sequence) -> Vec<Sum> {
-    let (mut intervals, mut sums) =
-        (Intervals::new(recording, first..=last), Vec::<(Arc<Header>, Sum)>::new());
+    sums_of(Intervals::new(recording, first..=last)).0
+}
+
+/// Also gives how many intervals were read.
+pub fn sums_of(mut intervals: Intervals) -> (Vec<Sum>, u64) {
+    let (mut sums, mut read) = (Vec::<(Arc<Header>, Sum)>::new(), 0);
     while let Some(interval) = intervals.advance().unwrap() {
         if sums.last().is_none_or(|(header, _)| header != interval.header) {
             sums.push((interval.header.clone(), Sum::new(interval.header.series.len())));
         }
         sums.last_mut().unwrap().1.add(&interval, Fraction::WHOLE);
+        read += 1;
     }
-    sums.into_iter().map(|(_, sum)| sum).collect()
+    (sums.into_iter().map(|(_, sum)| sum).collect(), read)
 }
 
 /// All that a window's totals are made from: the sums of the intervals at its edges and of those between.
@@ -52,7 +57,7 @@ fn readings(recording: &Recording) -> Vec<(Window, [Vec<Sum>; 3])> {
 }
 
 /// Writes 3,000 samples with every kind of series, flag, hole, doubt and edge.
-fn write_history(writer: &mut Writer, random: &mut fastrand::Rng) {
+pub fn write_history(writer: &mut Writer, random: &mut fastrand::Rng) {
     let header_with = |run, series| {
         let mut header = header(run, series);
         (header.series[0].kind, header.series[1].kind) = (Kind::Gauge, Kind::Bits);

@@ -62,6 +62,14 @@ fn a_thinned_file_of_format_2_stays_readable() {
 }
 
 #[test]
+fn a_file_of_format_2_with_predictors_and_indexes_stays_readable() {
+    let recording = Recording::from_bytes(include_bytes!("v2-indexed.hwt")).unwrap();
+    assert_eq!(samples(&recording), Vec::from_iter((0..61).map(sibling_sample)));
+    assert_eq!(recording.count_named("call").unwrap(), 20);
+    assert!(crate::indexes::assert_overviews_are_exact(recording) < 0.1);
+}
+
+#[test]
 fn a_newer_format_is_named() {
     let mut preamble = b"hwtally\0\x03\0\0\0".to_vec();
     preamble.extend(crc32c::crc32c(&preamble).to_le_bytes());
@@ -82,7 +90,7 @@ fn a_writer_continues_a_folder_in_which_format_1_was_killed() {
     writer.record(&end(1, 8)).unwrap();
     writer.close().unwrap();
 
-    assert_eq!(fs::read(&old).unwrap()[8..11], [1, 0, 1], "it is compacted, and still of format 1");
+    assert_eq!(fs::read(&old).unwrap()[8..11], [1, 0, 0], "it stays a journal of format 1");
     let recording = Recording::open(directory.path()).unwrap();
     assert_eq!(sequences(&recording), Vec::from_iter(0..9));
     assert_eq!(recording.windows().unwrap()[0].state, WindowState::Closed);

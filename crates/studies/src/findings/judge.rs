@@ -1,6 +1,6 @@
 //! Tries the rules on each phase, and adds up what held.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use hwtally_model::{Header, Quality, Unit};
 use hwtally_query::{Across, By, Digest, Metrics, Totals};
@@ -75,15 +75,19 @@ impl Rules {
         let cores = Cores::of(whole.header());
         let mut planned: Option<(Arc<Header>, Metrics)> = None;
         let mut figures_of = |stretches: &[&Totals]| {
-            let rows = match stretches {
-                [one] => {
-                    planned.take_if(|(header, _)| !Arc::ptr_eq(header, one.header()));
-                    let plan = || (one.header().clone(), Metrics::new(one.header(), By::Node));
-                    planned.get_or_insert_with(plan).1.evaluate(*one)
-                }
-                many => Digest::sum(many.iter().map(|it| Digest::of(it)), Across::Time)
-                    .map_or(Vec::new(), |sum| sum.metrics()),
+            let (Some((&first, later)), true) =
+                (stretches.split_first(), stretches.is_sorted_by(|a, b| Arc::ptr_eq(a.header(), b.header())))
+            else {
+                let sum = Digest::sum(stretches.iter().map(|it| Digest::of(it)), Across::Time);
+                return Figures::new(sum.map_or(Vec::new(), |sum| sum.metrics()), cores);
             };
+            let mut sum = Cow::Borrowed(first);
+            later.iter().for_each(|later| sum.to_mut().append(later));
+            planned.take_if(|(header, _)| !Arc::ptr_eq(header, sum.header()));
+            let plan = || {
+                (sum.header().clone(), Metrics::new(sum.header(), By::Node).named(|name| self.needs(name)))
+            };
+            let rows = planned.get_or_insert_with(plan).1.evaluate(&*sum);
             Figures::new(rows, cores)
         };
         let phase = |(stretches, length): (_, f64)| {
@@ -154,6 +158,12 @@ impl Rules {
             }
         }
         assessment.rank();
+    }
+
+    fn needs(&self, metric: &str) -> bool {
+        let named =
+            self.rules.iter().flat_map(|rule| [&rule.when, &rule.stake]).flat_map(|formula| formula.events());
+        named.map(|name| &name[..]).chain(Figures::BUSY).any(|name| name.eq_ignore_ascii_case(metric))
     }
 
     fn kinds(&self) -> Vec<&str> {

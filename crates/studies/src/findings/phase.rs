@@ -54,6 +54,9 @@ pub(super) struct Figure {
 pub(super) struct Figures(pub Vec<Figure>);
 
 impl Figures {
+    /// The metrics from which `busy` comes.
+    pub const BUSY: [&str; 2] = ["utilization", "cpus_used"];
+
     pub fn new(rows: Vec<MetricRow>, cores: Cores) -> Figures {
         let figure = |MetricRow { name, value, units, quality, reason, is_own_reason, .. }| match value {
             Some(_) => Some(Figure { name, value, units, quality, reason }),
@@ -67,7 +70,7 @@ impl Figures {
             let part = figures.find(name)?;
             Some(Figure { name: "busy".into(), value: Some((part.value? * factor).min(1.0)), ..part.clone() })
         };
-        let busy = scaled("utilization", cores.threads_each).or_else(|| scaled("cpus_used", 1.0));
+        let busy = scaled(Self::BUSY[0], cores.threads_each).or_else(|| scaled(Self::BUSY[1], 1.0));
         let fact = |(name, value, units): (&str, Option<f64>, &str)| {
             Some(Figure {
                 name: name.into(),

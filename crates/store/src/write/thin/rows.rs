@@ -7,7 +7,7 @@ use hwtally_model::{Header, Sample, Sequence};
 use super::records::UserBytes;
 use crate::{
     Result,
-    block::{NEAR, encode_block, rows_in_full_block},
+    block::{encode_block, rows_in_full_block},
     content::{FrameContent, Span},
     fraction::Fraction,
     frame::Effort,
@@ -114,7 +114,8 @@ impl Rows {
     fn write_block(&mut self, file: &mut SegmentFile) -> Result<()> {
         let (rows, summaries) = (std::mem::take(&mut self.rows), std::mem::take(&mut self.summaries));
         let Some(span) = Span::of(&rows) else { return Ok(()) };
-        let payload = summary::encode(self.headers.latest, &encode_block(&rows, NEAR), &summaries);
+        let payload =
+            summary::encode(self.headers.latest, &encode_block(&rows, Some(Effort::Quick))?, &summaries);
         file.compress_and_append(FrameContent::Summaries(span), &payload, Effort::Quick)
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     Result,
     content::{FrameContent, Opening, SegmentLink, Span},
     error::During,
-    frame::Frame,
+    frame::{Effort, Frame},
     header::{HeaderFrames, PackedHeader},
     intervals::Intervals,
     names::{FileName, Numbers, Tag},
@@ -92,7 +92,7 @@ impl Thinning {
         };
         let first = recording.samples(..).advance()?.map(|(header, sample)| (header.clone(), sample.clone()));
         let header = first.as_ref().map_or(recording.header(), |(header, _)| header);
-        let headers = HeaderFrames::begin(&PackedHeader::of(header)?, opening)?;
+        let headers = HeaderFrames::begin(&PackedHeader::of(header)?, opening, Effort::Quick)?;
         let file =
             SegmentFile::compacted(directory, &name, &[Frame::link(link, &name), headers.first.clone()])?;
         Ok(Some(Thinning {
