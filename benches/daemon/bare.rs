@@ -22,7 +22,7 @@ fn now(clock: ClockId) -> Duration {
 
 fn open_group(cpu: u32) -> Box<dyn Group> {
     let mut group = Kernel.open(&Attributes::new(SOFTWARE, 0), Target::Cpu(cpu), false).unwrap();
-    (1..8).for_each(|event| group.add(&Attributes::new(SOFTWARE, event)).unwrap());
+    (2..=8).for_each(|event| group.add(&Attributes::new(SOFTWARE, event)).unwrap());
     group.set_enabled(true).unwrap();
     group
 }

@@ -10,8 +10,8 @@ use hwtally_protocol::{Client, DEFAULT_TIMEOUT, Status};
 use hwtally_testkit::wait_until;
 use tempfile::TempDir;
 
-/// Those of the kernel's software events whose numbers are 0 to 7.
-pub const SOFTWARE_EVENTS: &str = "cpu-clock,task-clock,page-faults,context-switches,cpu-migrations,minor-faults,major-faults,alignment-faults";
+/// The kernel's software events 0 and 2 to 8. Number 1 is `task-clock`, which the daemon takes from procfs.
+pub const SOFTWARE_EVENTS: &str = "cpu-clock,page-faults,context-switches,cpu-migrations,minor-faults,major-faults,alignment-faults,emulation-faults";
 
 /// Killed on drop.
 pub struct Process(Child);

@@ -11,7 +11,7 @@ count() {
 }
 
 instructions() {
-    events=cpu-clock,task-clock,page-faults,context-switches,cpu-migrations,minor-faults,major-faults,alignment-faults
+    events=cpu-clock,page-faults,context-switches,cpu-migrations,minor-faults,major-faults,alignment-faults,emulation-faults
     hwtallyd --output /tmp/recording -e $events --interval 10ms 2>/dev/null &
     count ours $!
     perf stat -a -A -I 10 -e $events -o /tmp/printed &

@@ -31,7 +31,9 @@ fn open_mpi_gives_one_report_from_inside_and_from_outside() {
     let program = prefix.compile(line, &marker("examples/regions.c"));
     let mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-np", "3"];
     let run = [env!("CARGO_BIN_EXE_hwtally"), "run", "--json", "--profile", "basic", "--"];
-    for words in [[&mpirun[..], &run].concat(), [&run[..], &mpirun].concat()] {
+    let as_job = [&run[..2], &["--label", "job=1"], &run[2..]].concat();
+    for words in [[&mpirun[..], &run].concat(), [&run[..], &mpirun].concat(), [&mpirun[..], &as_job].concat()]
+    {
         let folder = TempDir::new().unwrap();
         let mut command = Command::new(words[0]);
         command

@@ -188,6 +188,22 @@ fn a_site_adds_rules_and_replaces_ours() {
         (1, &"package_power".into())
     );
     assert!(report(&rule("hot", "ipc >")).exits(1).stderr.contains("rules.toml, line 3"));
+    let unjudged = report(&rule("misspelt", "ipcc > 0")).succeeds().json()["unjudged"].clone();
+    assert!(unjudged.as_array().unwrap().iter().any(|it| it["kind"] == "misspelt"), "{unjudged}");
+}
+
+#[test]
+fn a_job_on_half_a_saturated_socket_is_memory_bound_and_partial_without_its_other_node() {
+    let folder = tempfile::tempdir().unwrap();
+    let labels = ["job=9", "cpus=0-11,48-59", "nodes=2"].map(|label| format!("--label={label}"));
+    hwtally!("run", "--simulate", "skylake-sp@n1", "--output", folder.path())
+        .args(labels)
+        .args(["--", "sleep", "0.3"])
+        .succeeds();
+    let job = hwtally!("job", "9", folder.path(), "--json").succeeds().json();
+    let found = [&job["nodes"][0]["host"], &job["findings"][0]["kind"], &job["findings"][0]["quality"]];
+    assert_eq!(found, ["n1", "memory_bound", "partial"]);
+    assert!(hwtally!("jobs", folder.path(), "--finding", "memory_bund").exits(1).stderr.contains("no rule"));
 }
 
 #[test]

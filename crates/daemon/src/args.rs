@@ -44,7 +44,7 @@ pub struct SamplingArgs {
     /// Also keep readings this far apart in memory, and write them when a window runs slow or a finding begins
     #[arg(long, value_name = "DURATION", conflicts_with = "rotate")]
     close_ups: Option<Period>,
-    /// How far a close-up reaches back [default: 10s]
+    /// How far a close-up reaches back at least [default: 10s]
     #[arg(long, value_name = "DURATION")]
     close_up_length: Option<Period>,
     /// Pin the sampler to this CPU [default: the last one allowed]

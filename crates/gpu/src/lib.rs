@@ -15,6 +15,7 @@ mod users;
 
 pub use finder::Finder;
 pub use gpu::Gpu;
+pub use gpu_metrics::GpuMetrics;
 pub use nvidia::start_helper_early;
 pub use reading::{Fault, Field, Process, Reading, throttle};
 pub use users::{UserList, users};

@@ -59,7 +59,8 @@ impl Machine for Host {
     }
 
     fn read(&self, path: &str) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(256);
+        // The kernel's files state no size, and each read that is too short costs a system call.
+        let mut bytes = Vec::with_capacity(8 << 10);
         File::open(self.locate(path))?.take(LARGEST_FILE).read_to_end(&mut bytes)?;
         Ok(bytes)
     }

@@ -299,7 +299,7 @@ impl Selection {
 
     /// The windows of the segments that it touches, each with whether it lies wholly within it.
     pub(crate) fn windows_near(&self, recording: &Recording) -> Result<Vec<(Window, bool)>> {
-        let (own, windows) = (self.range, recording.windows_during(self.samples())?);
+        let (own, windows) = (self.range, recording.windows_open_during(self.samples())?);
         let ranges = Locator::new(recording)?.of_windows(&windows)?;
         let is_within = |it: Range| own.start <= it.start && it.end <= own.end;
         Ok(windows.into_iter().zip(ranges.into_iter().map(is_within)).collect())
@@ -312,7 +312,7 @@ impl Selection {
     }
 
     fn windows_where(&self, recording: &Recording, wanted: impl Fn(Range) -> bool) -> Result<Vec<Window>> {
-        let mut windows = recording.windows_during(self.samples())?;
+        let mut windows = recording.windows_open_during(self.samples())?;
         let mut ranges = Locator::new(recording)?.of_windows(&windows)?.into_iter();
         windows.retain(|_| ranges.next().is_some_and(&wanted));
         for window in windows.iter_mut().filter(|window| window.end.is_none()) {

@@ -33,16 +33,21 @@ fn unjudged(kinds: &[Unjudged]) -> String {
         let cure = alike[0]
             .profile
             .as_ref()
-            .map_or("the node gave no counts".into(), |name| format!("--profile {name}"));
+            .map_or("their metrics have no value here".into(), |name| format!("--profile {name}"));
         format!("{} ({cure})", Vec::from_iter(alike.iter().map(|it| it.kind.as_str())).join(", "))
     };
     Vec::from_iter(kinds.chunk_by(|a, b| a.profile == b.profile).map(group)).join("; ")
 }
 
 /// Nothing, if the run was too short to judge.
-pub fn sentences(Assessment { findings, unjudged: kinds, judged }: &Assessment) -> Vec<Note> {
+pub fn sentences(Assessment { findings, unjudged: kinds, judged, is_partial }: &Assessment) -> Vec<Note> {
     let mut notes: Vec<Note> = findings.iter().map(sentence).collect();
-    let healthy = (findings.is_empty() && *judged > 0).then(|| "Nothing stands out.".to_owned());
+    let healthy = if *is_partial {
+        "Nothing stands out on the nodes that left a record."
+    } else {
+        "Nothing stands out."
+    };
+    let healthy = (findings.is_empty() && *judged > 0).then(|| healthy.to_owned());
     let lacking = (!kinds.is_empty()).then(|| format!("Not judged: {}.", unjudged(kinds)));
     let last = Vec::from_iter(healthy.into_iter().chain(lacking)).join(" ");
     notes.extend((!last.is_empty()).then(|| last.into()));

@@ -196,11 +196,11 @@ pub fn spread(job: &JobReport) -> Vec<String> {
 
 /// Such as `job 4711 of ada on 4 nodes`.
 pub fn job_title(job: &JobReport) -> String {
-    let what = job
-        .job
-        .as_ref()
-        .filter(|_| job.name.starts_with("job"))
-        .map_or(job.name.clone(), |id| format!("job {id}"));
+    let what = match &job.job {
+        Some(id) if job.name.starts_with("job") => format!("job {id}"),
+        Some(id) => format!("job {id} ({})", job.name),
+        None => job.name.clone(),
+    };
     let user = job.user.as_ref().map(|user| format!(" of {user}")).unwrap_or_default();
     let nodes = match (job.nodes.len(), job.missing_nodes) {
         (1, 0) => job.nodes[0].host.clone(),

@@ -48,10 +48,15 @@ impl Node {
         Arc::new(Node { kernel: Kernel::new(&state), state })
     }
 
-    /// A node that runs on the host's time.
-    pub fn named(name: &str) -> Result<Arc<Node>, UnknownNode> {
+    /// A node that runs on the host's time. `NAME@HOST` also gives it a host name.
+    pub fn named(text: &str) -> Result<Arc<Node>, UnknownNode> {
+        let (name, host) = text.split_once('@').unwrap_or((text, ""));
         let spec = Spec::named(name).ok_or_else(|| UnknownNode(name.to_owned()))?;
-        Ok(Node::new(Spec { host_time: true, ..spec }))
+        let node = Node::new(Spec { host_time: true, ..spec });
+        if !host.is_empty() {
+            node.set_file("proc/sys/kernel/hostname", host);
+        }
+        Ok(node)
     }
 
     pub fn names() -> Vec<&'static str> {

@@ -13,7 +13,8 @@ libfuzzer_sys::fuzz_target!(|input: (Vec<[u64; 4]>, Vec<(u16, u8)>, bool)| {
         ..Sample::zeroed(2)
     };
     let rows: Vec<Sample> = rows.iter().map(sample).collect();
-    let (mut block, mut decoded) = (encode_block(&rows, is_compressed.then_some(Effort::Quick)).unwrap(), Vec::new());
+    let (mut block, mut decoded) =
+        (encode_block(&rows, is_compressed.then_some(Effort::Quick)).unwrap(), Vec::new());
     if !rows.is_empty() {
         assert_eq!(decode_block(&block, 2, &mut decoded).map(|()| &decoded), Some(&rows));
     }

@@ -34,7 +34,7 @@ fn read(file: &[u8]) -> Result<()> {
             Sum::new(interval.header.series.len()).add(&interval, Fraction::WHOLE);
         }
     }
-    recording.windows_during(Sequence(2)..=Sequence(3))?;
+    recording.windows_open_during(Sequence(2)..=Sequence(3))?;
     recording.count_named("call")?;
     for window in recording.windows()?.iter().take(4) {
         samples.at_or_before(window.start.run, window.start.tsc)?;

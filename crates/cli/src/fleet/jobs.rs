@@ -5,7 +5,7 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use hwtally_archive::{
     Kind, Table,
     fleet::{JobsQuery, TOTALS},
@@ -19,6 +19,7 @@ use hwtally_render::{
     grid::Grid,
     terminal::{grouped, marked, quantity},
 };
+use hwtally_studies::findings::Rules;
 
 use super::{
     Answer, OutputArgs,
@@ -87,6 +88,16 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let (mut period, is_for_people) = (self.period.period(), !self.output.json && !self.output.csv);
         period.since = period.since.or(self.wasteful.then(|| hwtally_hw::clock::wall().plus_seconds(-WEEK)));
+        ensure!(
+            period.since.zip(period.until).is_none_or(|(since, until)| since <= until),
+            "--until lies before --since; swap them"
+        );
+        if let Some(kind) = &self.finding {
+            ensure!(
+                Rules::load()?.has_kind(kind),
+                "no rule finds {kind:.60}; the kinds, such as idle_cpus, are those of the rules for findings"
+            );
+        }
         let total_by = self.total_by.map(|by| ["user", "account"][by as usize]);
         let usual_sort =
             if self.wasteful { "wasted_core_hours" } else { total_by.map_or("start", |_| "core_hours") };
@@ -135,7 +146,7 @@ fn cell(table: &Table, name: &str, row: usize) -> String {
         quality = Quality::Partial;
     }
     let text =
-        column.text(row).map(|text| format!("{text:.80}")).or(column.number(row).map(|number| match name {
+        column.text(row).map(|text| format!("{text:.160}")).or(column.number(row).map(|number| match name {
             "start" => format!("{:.16}", timestamp(WallTime(number as i64 * 1000))).replace('T', " "),
             "nodes" | "jobs" => grouped(number as u128),
             "energy" => format!("{:.2} kWh", number / 3.6e6),

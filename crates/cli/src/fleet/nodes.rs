@@ -84,7 +84,9 @@ fn answer(Fleet { simulated, nodes }: &Fleet, all: bool) -> Answer {
     let unjudged = match nodes.iter().filter(|node| node.jobs < 4).count() {
         0 => String::new(),
         some => {
-            format!(" {some} shared under 4 jobs with two like nodes, which is too few to call them slow.")
+            format!(
+                " {some} cannot be judged for speed: that takes 4 jobs, each beside two other nodes of the same model."
+            )
         }
     };
     Answer {

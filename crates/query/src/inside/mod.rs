@@ -75,9 +75,14 @@ impl Inside {
     pub fn of(recording: &Recording, selection: &Selection, totals: &Totals) -> Result<Inside> {
         let (own, referee) = (selection.window.as_ref(), recording.referee());
         let mut windows = selection.windows_near(recording)?;
-        // A job holds all that was opened in it. Any other window holds only what its own user opened there.
+        // A job holds all that was opened in it. Any other window holds only what its own user opened there, and
+        // so does a job that nothing can be inside, since it names neither an owner nor a cgroup.
+        let has_inside = |it: &Window| {
+            referee.is_job(it)
+                && [Window::USER, Window::UID, Window::CGROUP].iter().any(|&key| it.labels.contains_key(key))
+        };
         windows.retain(|(it, _)| match own {
-            Some(own) if referee.is_job(own) => it.job_window() == Some(own.id),
+            Some(own) if has_inside(own) => it.job_window() == Some(own.id),
             Some(own) => {
                 it.id != own.id
                     && (it.uid, it.job_window()) == (own.uid, own.job_window())
@@ -86,8 +91,8 @@ impl Inside {
             None => it.job_window().is_none() && !referee.is_job(it),
         });
         let is_held = |(it, is_within): &&(Window, bool)| match (it.labels.get(Window::WITHIN), own) {
-            (Some(outer), Some(own)) if !referee.is_job(own) => outer.parse() == Ok(own.id),
-            (_, own) => *is_within || own.is_some_and(|own| referee.is_job(own)),
+            (Some(outer), Some(own)) if !has_inside(own) => outer.parse() == Ok(own.id),
+            (_, own) => *is_within || own.is_some_and(has_inside),
         };
         let parts: Vec<&Window> =
             windows.iter().filter(is_held).map(|(it, _)| it).filter(|it| it.is_part()).chain(own).collect();

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use hwtally_model::{CpuList, Delay, DelayCause, Flag, Kind, Presence, Series};
+use hwtally_model::{Backend, CpuList, Delay, DelayCause, Dimension, Flag, Kind, Presence, Series};
 use hwtally_store::Tally;
 
 use super::{Totals, join::comes_and_goes};
@@ -191,7 +191,10 @@ impl Totals {
         tally: &Tally,
         amount: &Amount,
     ) -> impl Iterator<Item = (Cause, Option<Arc<str>>)> + use<> {
-        let step = series.quantity.step_seconds.filter(|_| self.header.simulated.is_none());
+        // A simulated meter moves smoothly, but its kernel's files count whole ticks.
+        let has_steps = self.header.simulated.is_none()
+            || series.quantity.dimension == Dimension::Time && series.backend == Backend::Files;
+        let step = series.quantity.step_seconds.filter(|_| has_steps);
         let coarse =
             step.filter(|step| amount.counted_seconds > 0.0 && amount.counted_seconds < FEWEST_STEPS * step);
         let coarse = coarse.map(|step| {

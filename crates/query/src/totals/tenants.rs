@@ -34,7 +34,7 @@ pub(super) struct Tenancy {
 impl Tenancy {
     /// A job whose edge lies between two samples is there for all of that interval.
     pub fn during(recording: &Recording, samples: RangeInclusive<Sequence>) -> Result<Tenancy> {
-        let (mut jobs, referee) = (recording.windows_during(samples)?, recording.referee());
+        let (mut jobs, referee) = (recording.windows_open_during(samples)?, recording.referee());
         jobs.retain(|it| referee.is_job(it) && (it.cpus().is_some() || it.cgroup().is_some()));
         let mut changes = BTreeMap::<Sequence, Vec<(usize, bool)>>::new();
         for (position, range) in Locator::new(recording)?.of_windows(&jobs)?.into_iter().enumerate() {

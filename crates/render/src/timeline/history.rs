@@ -124,7 +124,7 @@ impl Timeline {
 
         let (is_thinned, is_coarse) = (least > 1 || thinners.iter().any(Thinner::has_joined), least > 1);
         sections.iter_mut().zip(thinners).for_each(|(section, thinner)| section.columns = thinner.columns);
-        let (windows, windows_left_out) = clock.place(recording.windows_during(selection.samples())?);
+        let (windows, windows_left_out) = clock.place(recording.windows_open_during(selection.samples())?);
         let Axis { wall, seconds, .. } = clock;
         Ok(Timeline {
             wall,

@@ -21,15 +21,25 @@ impl Recording {
         self.windows_during(..)
     }
 
-    /// Windows of the segments that hold these samples: all that were open then, and maybe more.
-    /// One that ends in a later segment is given as open.
+    /// Every window of the segments that hold these samples. One that ends in a later segment is given as open.
     pub fn windows_during(&self, samples: impl RangeBounds<Sequence>) -> Result<Vec<Window>> {
+        self.read_windows(samples, false)
+    }
+
+    /// Some of those: all that were open during the samples, and any others that were read with them.
+    pub fn windows_open_during(&self, samples: impl RangeBounds<Sequence>) -> Result<Vec<Window>> {
+        self.read_windows(samples, true)
+    }
+
+    fn read_windows(&self, samples: impl RangeBounds<Sequence>, may_skip: bool) -> Result<Vec<Window>> {
         let mut windows = BTreeMap::new();
         let Some((first, last)) = bounds(samples) else { return Ok(Vec::new()) };
         for segment in self.segments_during(first..=last).iter().filter(|it| it.has(FrameContent::is_marks)) {
             let Some(file) = self.open_segment(segment)? else { continue };
-            let ([from, to], extents) =
-                (time_of(&file.index, first, last), file.extents().unwrap_or_default());
+            let ([from, to], extents) = (
+                time_of(&file.index, first, last),
+                may_skip.then(|| file.extents()).flatten().unwrap_or_default(),
+            );
             for (position, entry) in file.entries(FrameContent::is_marks).enumerate() {
                 if extents.get(position).is_none_or(|extent| extent[0] <= to && from <= extent[1]) {
                     file.marks_in(entry).for_each(|mark| join(&mut windows, mark));

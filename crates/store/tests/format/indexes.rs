@@ -83,8 +83,8 @@ fn the_index_of_windows_finds_what_the_marks_hold() {
     }
     let mut fewer = 0;
     for first in (1..12_000).step_by(1499) {
-        let [some, all] =
-            [&indexed, &plain].map(|it| it.windows_during(Sequence(first)..=Sequence(first + 5)).unwrap());
+        let [some, all] = [&indexed, &plain]
+            .map(|it| it.windows_open_during(Sequence(first)..=Sequence(first + 5)).unwrap());
         let [from, to] = [first, first + 5].map(|at| sample(at, 0).tsc);
         let was_open = |it: &&Window| it.start.tsc <= to && it.end.as_ref().is_none_or(|end| end.tsc >= from);
         assert!(some.iter().filter(was_open).eq(all.iter().filter(was_open)), "at {first}");

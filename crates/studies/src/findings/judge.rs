@@ -35,7 +35,7 @@ impl Rule {
                 Outcome::Holds(stake.clamp(0.0, 1.0))
             }
             // What was not counted may hold the cause.
-            (Some((_, quality)), Some(_)) if quality <= Quality::Estimated => Outcome::Cleared,
+            (Some((Ok(0.0) | Err(_), quality)), Some(_)) if quality <= Quality::Estimated => Outcome::Cleared,
             _ => Outcome::Unknown,
         }
     }
@@ -76,7 +76,7 @@ impl Rules {
         let mut planned: Option<(Arc<Header>, Metrics)> = None;
         let mut figures_of = |stretches: &[&Totals]| {
             let (Some((&first, later)), true) =
-                (stretches.split_first(), stretches.is_sorted_by(|a, b| Arc::ptr_eq(a.header(), b.header())))
+                (stretches.split_first(), stretches.is_sorted_by(|a, b| is_continued_by(a, b)))
             else {
                 let sum = Digest::sum(stretches.iter().map(|it| Digest::of(it)), Across::Time);
                 return Figures::new(sum.map_or(Vec::new(), |sum| sum.metrics()), cores);
@@ -121,11 +121,9 @@ impl Rules {
                 ));
             } else if known.map(|phase| phase.share).sum::<f64>() < 0.5 {
                 let profile = own().find_map(|at| self.rules[at].profile.as_deref());
-                let unjudged = |profile: &str| Unjudged {
-                    kind: kind.into(),
-                    profile: would_help(profile, whole.header()).then(|| profile.into()),
-                };
-                assessment.unjudged.extend(profile.map(unjudged));
+                let is_missed = profile.is_some() || own().any(|at| self.rules[at].is_added);
+                let profile = profile.filter(|profile| would_help(profile, whole.header())).map(String::from);
+                assessment.unjudged.extend(is_missed.then(|| Unjudged { kind: kind.into(), profile }));
                 continue;
             }
             assessment.judged += 1;
@@ -182,6 +180,12 @@ impl Rules {
             .map(|(rule, outcome)| if rule.unless.iter().any(holds) { Outcome::Cleared } else { outcome })
             .collect()
     }
+}
+
+/// Whether both can be added up series by series. Only between neighbours do the doubts of edges cancel out.
+fn is_continued_by(earlier: &Totals, later: &Totals) -> bool {
+    Arc::ptr_eq(earlier.header(), later.header())
+        && earlier.extent().map(|it| it.1) == later.extent().map(|it| it.0)
 }
 
 /// Runs of stretches that are long enough to judge, each with its seconds.

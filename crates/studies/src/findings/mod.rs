@@ -57,11 +57,22 @@ pub struct Assessment {
     pub unjudged: Vec<Unjudged>,
     /// How many kinds were looked for. It is 0 for a run that is too short to judge.
     pub judged: usize,
+    /// Some nodes of the job were not judged.
+    #[serde(skip)]
+    pub is_partial: bool,
 }
 
 impl Assessment {
     fn rank(&mut self) {
         self.findings.sort_by(|a, b| b.warning.cmp(&a.warning).then(b.at_stake.total_cmp(&a.at_stake)));
+    }
+
+    /// Marks what was found as of only some nodes.
+    pub(crate) fn add_missing(&mut self, why: &str) {
+        self.is_partial = true;
+        for finding in &mut self.findings {
+            (finding.quality, finding.reason) = (Quality::Partial, Some(why.into()));
+        }
     }
 
     /// That of a job, from each node's. A finding takes its evidence from the node on which it cost most.

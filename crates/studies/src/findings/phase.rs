@@ -17,6 +17,8 @@ pub(crate) struct Cores {
     pub count: Option<f64>,
     pub threads_each: f64,
     base_hz: Option<f64>,
+    /// How much they are of all the cores of their sockets.
+    socket_share: f64,
 }
 
 impl Cores {
@@ -27,13 +29,18 @@ impl Cores {
             cpus.extend(header.topology.cpus.iter().map(|cpu| cpu.id));
         }
         let placed = header.topology.cpus.iter().filter(|cpu| cpus.contains(&cpu.id));
-        let count = match placed.map(|cpu| (cpu.socket, cpu.die, cpu.core)).collect::<BTreeSet<_>>().len() {
+        let cores: BTreeSet<_> = placed.map(|cpu| (cpu.socket, cpu.die, cpu.core)).collect();
+        let sockets: BTreeSet<_> = cores.iter().map(|core| core.0).collect();
+        let near = header.topology.cpus.iter().filter(|cpu| sockets.contains(&cpu.socket));
+        let all: BTreeSet<_> = near.map(|cpu| (cpu.socket, cpu.die, cpu.core)).collect();
+        let count = match cores.len() {
             0 => cpus.len() as f64 / MOST_THREADS,
             cores => cores as f64,
         };
         Cores {
             count: Some(count).filter(|&count| count > 0.0),
             threads_each: (cpus.len() as f64 / count).max(1.0),
+            socket_share: if all.is_empty() { 1.0 } else { cores.len() as f64 / all.len() as f64 },
             // Only on x86 does the TSC run at the cores' base rate.
             base_hz: Model::identify(&header.cpu).map(|_| header.tsc_hz).filter(|&hz| hz > 0.0),
         }
@@ -80,7 +87,11 @@ impl Figures {
                 reason: None,
             })
         };
-        let facts = [("cores", cores.count, ""), ("base_frequency", cores.base_hz, "Hz")];
+        let facts = [
+            ("cores", cores.count, ""),
+            ("socket_share", Some(cores.socket_share), ""),
+            ("base_frequency", cores.base_hz, "Hz"),
+        ];
         figures.0.extend(busy.into_iter().chain(facts.into_iter().filter_map(fact)));
         figures
     }

@@ -34,8 +34,10 @@ pub(super) struct Rule {
     /// Kinds that explain the same evidence better.
     #[serde(default)]
     pub unless: Vec<String>,
-    /// The profile that counts what it needs. A kind with none is not missed.
+    /// The profile that counts what it needs. A built-in kind with none is not missed.
     pub profile: Option<String>,
+    #[serde(skip)]
+    pub is_added: bool,
 }
 
 fn yes() -> bool {
@@ -81,6 +83,10 @@ impl Rules {
         site.into_iter().chain(own).try_fold(self, |rules, path| rules.with_file(&path))
     }
 
+    pub fn has_kind(&self, kind: &str) -> bool {
+        self.rules.iter().any(|rule| rule.kind == kind)
+    }
+
     /// The file's rules take the place of all earlier ones of their kinds.
     pub fn with_file(mut self, path: &Path) -> Result<Rules, RulesError> {
         let text = read_text(path, LARGEST_FILE)?;
@@ -93,7 +99,7 @@ impl Rules {
             }
         })?;
         self.rules.retain(|old| rules.iter().all(|new| !new.kind.eq_ignore_ascii_case(&old.kind)));
-        self.rules.extend(rules);
+        self.rules.extend(rules.into_iter().map(|rule| Rule { is_added: true, ..rule }));
         Ok(self)
     }
 }

@@ -102,11 +102,8 @@ impl JobReport {
         let nodes: Vec<NodeRow> = parts.iter().map(|part| part.row(start)).collect();
         let mut total =
             Digest::sum(parts.iter().map(|part| part.digest.clone().named(&part.host)), Across::Places)?;
-        total.add_missing(
-            missing_nodes,
-            parts.len(),
-            &format!("{missing_nodes} of the job's {stated} nodes left no record"),
-        );
+        let lack = format!("{missing_nodes} of the job's {stated} nodes left no record");
+        total.add_missing(missing_nodes, parts.len(), &lack);
         let (mut inside, mut remarks) = (Inside::default(), Vec::new());
         for part in &mut parts {
             inside.add_node(std::mem::take(&mut part.inside));
@@ -147,6 +144,9 @@ impl JobReport {
         };
         report.imbalance = spread::imbalance(&report.nodes, &report.ranks);
         rules.add_imbalance(&mut report.assessment, &report.imbalance);
+        if missing_nodes > 0 {
+            report.assessment.add_missing(&lack);
+        }
         remarks.append(&mut inside.notes);
         report.add_notes(remarks);
         Some(report)
