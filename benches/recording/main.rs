@@ -162,8 +162,8 @@ fn a_month(folder: &Path) {
 }
 
 fn many_windows(folder: &Path) {
-    let namings: [(&str, fn(u64) -> String); 2] =
-        [("names that differ", |id| format!("run-{id}")), ("one name", |_| "run-50".into())];
+    let own: fn(u64) -> String = |id| format!("run-{id}");
+    let namings = [("names that differ", own), ("one name", |_| "run-50".into())];
     for (naming, name) in namings {
         let report = |windows: u64| {
             let recording = folder.join(format!("{windows} of {naming}"));

@@ -80,7 +80,7 @@ fn a_note_says_what_a_cpu_lacks() {
     let [note] = &builtin("snoop-filter", Model::Zen4).notes[..] else { panic!() };
     assert_mentions(note, &["zen4", "L2_LINES_IN.ALL", "UNC_CHA_SF_EVICTION.*", "sf_eviction_rate"]);
     assert!(!note.contains("dram_read_bandwidth") && !note.contains("flops"), "{note}");
-    assert_mentions(&builtin("memory", Model::GraniteRapids).notes.concat(), &["UNC_M_ACT_COUNT.ALL"]);
+    assert_mentions(builtin("memory", Model::GraniteRapids).notes.concat(), &["UNC_M_ACT_COUNT.ALL"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Jobs in real cgroups, which share the host's CPUs.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{fs, process::Command};
 
 use hwtally_testkit::{Cgroup, Run, hwtally, need, tier, wait_until};
 use serde_json::Value;
@@ -61,7 +61,7 @@ fn a_cgroup_that_appears_later_is_found_and_what_it_did_outlasts_it() {
     let cgroup = Cgroup(parent.0.join("job_9"));
     fs::create_dir(&cgroup.0).unwrap();
     // The job's own `hwtally run` makes the daemon look, if it has not yet.
-    let inner = PathBuf::from(daemon.recording()).with_file_name("inner.json");
+    let inner = daemon.recording().with_file_name("inner.json");
     let mut run = cgroup.enter();
     run.args([env!("CARGO_BIN_EXE_hwtally"), "run", "--json", "--by", "node", "--report"])
         .arg(&inner)

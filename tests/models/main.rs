@@ -1,5 +1,5 @@
 //! Every simulated model, through the real sampler, recording and report, against what it delivered.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::unwrap_used, clippy::disallowed_macros)]
 
 mod demo;
 mod findings;

@@ -113,7 +113,7 @@ fn two_users_overlapping_mpi_jobs_get_their_own_cpus_owners_ranks_and_totals() {
             whole["counters"]
                 .as_array_mut()
                 .unwrap()
-                .retain(|row| cpus.split([',', '-']).any(|cpu| row["index"].to_string() == cpu));
+                .retain(|row| cpus.split([',', '-']).any(|cpu| row["index"].as_u64() == cpu.parse().ok()));
             let of_cpus = whole["counters"].as_array().unwrap().iter().map(|row| json!([row]));
             let own: f64 = of_cpus
                 .filter(|row| row[0]["event"] == "page-faults")

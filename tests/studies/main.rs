@@ -1,5 +1,5 @@
 //! `hwtally ensemble`, `hwtally compare` and the Spark job.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::unwrap_used, clippy::disallowed_macros)]
 
 mod cluster;
 mod compare;

@@ -27,14 +27,22 @@ pub(super) struct Sight {
 
 /// Totals of one header and one sight get one narrowed header, so that what is planned for it can be used again.
 #[derive(Default)]
-pub(super) struct Narrower(Option<(Arc<Header>, Sight, Arc<Header>, Vec<usize>)>);
+pub(super) struct Narrower(Option<Narrowing>);
+
+struct Narrowing {
+    whole: Arc<Header>,
+    sight: Sight,
+    header: Arc<Header>,
+    /// Where each series of `header` is in `whole`.
+    positions: Vec<usize>,
+}
 
 impl Narrower {
     pub fn narrow(&mut self, totals: &Totals, sight: Sight, window: Option<&Window>) -> Totals {
-        self.0.take_if(|(whole, known, ..)| !Arc::ptr_eq(whole, &totals.header) || *known != sight);
-        let (_, sight, header, positions) = self.0.get_or_insert_with(|| {
+        self.0.take_if(|known| !Arc::ptr_eq(&known.whole, &totals.header) || known.sight != sight);
+        let Narrowing { sight, header, positions, .. } = self.0.get_or_insert_with(|| {
             let (header, positions) = sight.view(&totals.header, window);
-            (totals.header.clone(), sight, Arc::new(header), positions)
+            Narrowing { whole: totals.header.clone(), sight, header: Arc::new(header), positions }
         });
         let mut tallies: Vec<_> =
             positions.iter().map(|&position| totals.sum.tallies[position].clone()).collect();
