@@ -90,6 +90,6 @@ pub fn end(handle: Handle) {
 pub fn flush() -> bool {
     let process = process::current();
     buffered::send(process, process.shards());
-    regions::send(process, Occasion::Flush);
+    regions::send(&process.regions, &process.link, Occasion::Flush);
     !process.link.take_loss()
 }

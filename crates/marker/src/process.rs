@@ -11,7 +11,7 @@ use nix::libc;
 
 use crate::{
     buffered,
-    regions::{self, Occasion},
+    regions::{Occasion, send as send_regions},
     windows::{Process, Shard},
 };
 
@@ -61,6 +61,6 @@ extern "C" fn at_exit() {
     if let Some(process) = existing() {
         buffered::send(process, process.shards());
         buffered::abandon_open(process);
-        regions::send(process, Occasion::Exit);
+        send_regions(&process.regions, &process.link, Occasion::Exit);
     }
 }

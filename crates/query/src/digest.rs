@@ -6,7 +6,7 @@ use hwtally_model::{Header, Peaks, PlaceKind, Series, Unit};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Across, By, CounterRow, Measured, MetricRow, Metrics, Totals, group::events, groups, metrics::Numbers,
+    Across, By, Figure, Group, Measured, MetricRow, Metrics, Totals, group::events, groups, metrics::Numbers,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -15,6 +15,16 @@ pub struct Digest {
     header: Arc<Header>,
     /// For each event, its number and how many sockets that has values from.
     numbers: Vec<(Measured, usize)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CounterRow {
+    #[serde(flatten)]
+    pub group: Group,
+    #[serde(flatten)]
+    pub figure: Figure,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// A digest as reports give it.

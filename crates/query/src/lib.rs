@@ -16,7 +16,7 @@ mod scope;
 mod selection;
 mod totals;
 
-pub use digest::{Digest, Rows};
+pub use digest::{CounterRow, Digest, Rows};
 pub use error::{Error, Result};
 pub use group::{By, Group, groups};
 pub use hwtally_events::metrics::NoValue;
@@ -25,8 +25,7 @@ pub use measured::{Across, Figure, Measured, OtherEvent};
 pub use metrics::{MetricRow, Metrics, Numbers};
 pub use nesting::{Enclosures, inherit_warmups};
 pub use report::{
-    CounterRow, Edges, Note, Report, WindowRow, WindowRows, damage_note, marking_note, notes_on_rows,
-    timestamp,
+    Edges, Note, Report, WindowRow, WindowRows, damage_note, marking_note, notes_on_rows, timestamp,
 };
 pub use scope::{Scope, ScopeChoice, ScopeKind};
 pub use selection::{Period, Selection, Selector};

@@ -9,7 +9,7 @@ use hwtally_events::{
     Encoding, Event, Request, Selection, fit,
     layout::{Layout, SocketFreeze},
 };
-use hwtally_hw::{Access, identity, perf::SOFTWARE};
+use hwtally_hw::{Access, identity};
 use hwtally_model::{Backend, CpuIdentity, Unit};
 
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     outcome::Outcome,
     perf::{self, PerfOpened, PerfSource, Precedence, UncoreClocks},
     source::{NodeContext, Opened, Source},
-    spare::{self, Spared},
+    spare::{self, Spared, takes_counter},
 };
 
 const KERNELS_UNIT: &str = "the kernel programs this unit, and direct writes would spoil other users' perf; on a node of your own, use --backend direct";
@@ -40,15 +40,6 @@ pub struct Assignment {
     pub audits: BTreeMap<Unit, Result<(), String>>,
     /// The most registers that those audits read in a tick.
     pub audit_reads: usize,
-}
-
-/// Whether an event needs one of its unit's counters.
-pub fn takes_counter(event: &Event) -> bool {
-    match &event.encoding {
-        Encoding::Generic { kind, .. } => *kind != SOFTWARE,
-        Encoding::Kernel { pmu, .. } => !perf::runs_free(pmu),
-        _ => fit::takes_counter(event),
-    }
 }
 
 fn has_registers(event: &Event) -> bool {

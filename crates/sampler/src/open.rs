@@ -67,7 +67,9 @@ impl Sampler {
             if settings.child.is_some() {
                 header.notes.extend(perf::note_on_accounts(open.lay_out().iter().map(|raw| &raw.series)));
             }
-            let spare = SpareCounters::beside(&assignment);
+            let spare = SpareCounters::beside(
+                [Backend::Direct, Backend::Perf].map(|it| assignment.events_at(&assignment.share(it))),
+            );
             return Sampler::new(assignment.node, header, open, rotator, witness, spare);
         }
     }

@@ -1,15 +1,24 @@
 //! Leaves counters to jobs: takes out of a profile what this node is better off without, and says what is left.
 
-use hwtally_events::{Encoding, Event, Selection, Wanted};
-use hwtally_hw::{Machine, midr, perf::PMU_DIR};
-use hwtally_model::{Backend, CpuIdentity, Unit};
-
-use crate::{
-    assignment::{Assignment, takes_counter},
-    perf,
+use hwtally_events::{Encoding, Event, Selection, Wanted, fit};
+use hwtally_hw::{
+    Machine, midr,
+    perf::{PMU_DIR, SOFTWARE},
 };
+use hwtally_model::{CpuIdentity, Unit};
+
+use crate::perf;
 
 const DEFAULT_PROFILE: &str = "default";
+
+/// Whether an event needs one of its unit's counters.
+pub fn takes_counter(event: &Event) -> bool {
+    match &event.encoding {
+        Encoding::Generic { kind, .. } => *kind != SOFTWARE,
+        Encoding::Kernel { pmu, .. } => !perf::runs_free(pmu),
+        _ => fit::takes_counter(event),
+    }
+}
 
 /// An event that is not recorded, and the register that gives the same metrics without a counter.
 pub struct Spared {
@@ -29,10 +38,9 @@ impl SpareCounters {
     /// Every core that hwtally knows can count this many events, two more, and the watchdog's.
     const MOST_CORE_EVENTS: usize = 3;
 
-    pub fn beside(assignment: &Assignment) -> SpareCounters {
+    /// Takes the events of the direct back end, and those of perf.
+    pub fn beside([direct, mut cgroup_events]: [Vec<Event>; 2]) -> SpareCounters {
         let is_on_core_counter = |event: &Event| event.unit == Unit::Core && takes_counter(event);
-        let [direct, mut cgroup_events] =
-            [Backend::Direct, Backend::Perf].map(|it| assignment.events_at(&assignment.share(it)));
         let has_core_counters = !direct.iter().any(is_on_core_counter)
             && cgroup_events.iter().filter(|it| is_on_core_counter(it)).count() <= Self::MOST_CORE_EVENTS;
         cgroup_events.retain(|it| it.unit.is_per_cpu() && (has_core_counters || !is_on_core_counter(it)));

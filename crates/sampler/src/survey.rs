@@ -11,11 +11,12 @@ use hwtally_model::{Backend, Flag, Unit};
 
 use crate::{
     Error, Rotation, Settings,
-    assignment::{self, Assignment},
+    assignment::Assignment,
     direct::{self, Preview},
     explanation, files, open,
     sets::Sets,
     source::Readings,
+    spare::takes_counter,
 };
 
 #[derive(Clone, Debug)]
@@ -56,7 +57,7 @@ pub fn survey(machine: Arc<dyn Machine>, settings: &Settings) -> Result<Survey, 
         unit: wanted.event.unit,
         event: wanted.event.name.clone(),
         optional: wanted.optional,
-        takes_counter: assignment::takes_counter(&wanted.event),
+        takes_counter: takes_counter(&wanted.event),
         backend: outcome.backend,
         refusals: outcome.refusals.clone(),
         in_files: not_in_files

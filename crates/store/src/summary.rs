@@ -10,7 +10,6 @@ use hwtally_model::{Flag, Sample, Sequence};
 use crate::{
     content::Revision,
     shape::Outline,
-    sum::Sum,
     tally::{Flags, Levels, Tally},
     varint::{put, take},
 };
@@ -71,11 +70,15 @@ impl Outline {
 }
 
 impl Summary {
-    /// Of `sum`, which has at least two intervals and no hole. `outline` gives that of a series.
-    pub fn of(sum: &Sum, doubts_through: Sequence, outline: impl Fn(usize) -> Outline) -> Summary {
-        let thinned = sum.intervals - 1;
+    /// The `tallies` of the intervals across this many `thinned` samples. `outline` gives that of a series.
+    pub fn of(
+        tallies: &[Tally],
+        thinned: u64,
+        doubts_through: Sequence,
+        outline: impl Fn(usize) -> Outline,
+    ) -> Summary {
         let mut summary = Summary { thinned, doubts_through, details: Vec::new(), differences: Vec::new() };
-        for (series, tally) in sum.tallies.iter().enumerate() {
+        for (series, tally) in tallies.iter().enumerate() {
             let (words, expected) = (summary.words_of(tally), outline(series).words(thinned + 1));
             let differing = || (0..WORDS).filter(|&at| words[at] != expected[at]);
             let bytes = &mut summary.differences;

@@ -5,5 +5,6 @@
 pub mod compare;
 pub mod ensemble;
 pub mod findings;
+mod imbalance;
 pub mod job;
 pub mod stats;

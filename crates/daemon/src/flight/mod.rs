@@ -17,21 +17,12 @@ use std::{
 use anyhow::Result;
 use hwtally_store::{Options, Recording};
 use hwtally_studies::findings::Rules;
-pub use ring::Ring;
+pub use ring::{FlightPlan, Ring};
 use trigger::Trigger;
 
 use crate::lock::locked;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
-/// A trigger is seen only once its samples have been written, so the ring holds this much more.
-const LATENCY: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FlightPlan {
-    pub interval: Duration,
-    /// How far a close-up reaches back.
-    pub length: Duration,
-}
 
 /// Follows the recording at `path` until `stop` hangs up, and then looks once more.
 pub fn watch(

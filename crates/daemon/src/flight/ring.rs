@@ -1,14 +1,23 @@
 //! The last seconds of readings, in memory.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use hwtally_model::{Doubt, Flag, Header, Kind, Sample};
 
-use super::{FlightPlan, LATENCY};
 use crate::clock::nanoseconds;
 
 const MOST_BYTES: usize = 256 << 20;
 const BYTES_A_VALUE: usize = size_of::<u64>() + size_of::<Flag>();
+
+/// A trigger is seen only once its samples have been written, so the ring holds this much more.
+const LATENCY: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FlightPlan {
+    pub interval: Duration,
+    /// How far a close-up reaches back.
+    pub length: Duration,
+}
 
 /// One reading. Its sequence number is that of the recorded sample that it is, or comes before.
 #[derive(Clone)]

@@ -7,10 +7,7 @@ mod tree;
 use std::{
     cell::RefCell,
     ptr,
-    sync::{
-        Arc, Mutex, OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex, atomic::Ordering::Relaxed},
     time::Instant,
 };
 
@@ -18,22 +15,11 @@ use hwtally_hw::{
     clock::tsc,
     perf::{READING_HEAD, ThreadGroup},
 };
-use hwtally_protocol::RegionEvent;
 use nix::unistd::{getpid, gettid};
-pub use table::{Occasion, send};
+pub use table::{Occasion, Regions, send};
 use tree::Tree;
 
 use crate::{lock::lock, process, windows::Process};
-
-/// The regions of a process.
-#[derive(Default)]
-pub struct Regions {
-    events: OnceLock<Vec<RegionEvent>>,
-    /// A tree for each thread. One whose thread has ended goes to the next that needs one.
-    trees: Mutex<Vec<Arc<Mutex<Tree>>>>,
-    /// The TSC from which on nothing has been sent.
-    since: AtomicU64,
-}
 
 /// What a thread keeps to itself.
 struct Thread {

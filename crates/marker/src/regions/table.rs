@@ -1,16 +1,35 @@
 //! Adds up the threads' trees, and sends the table to the daemon.
 
-use std::{collections::HashMap, env, mem::take, sync::atomic::Ordering::Relaxed, time::Instant};
+use std::{
+    collections::HashMap,
+    env,
+    mem::take,
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Instant,
+};
 
 use hwtally_hw::{clock::tsc, perf::READING_HEAD};
 use hwtally_model::{Account, Accounts, Flag, Labels, ThreadTimes, Tsc, Window};
-use hwtally_protocol::{End, Start, WINDOW_VARIABLE, in_lines, rank_from_env};
+use hwtally_protocol::{End, RegionEvent, Start, WINDOW_VARIABLE, in_lines, rank_from_env};
 
 use super::tree::{Node, Tree};
-use crate::{lock::lock, windows::Process};
+use crate::{link::Link, lock::lock};
 
 /// The name of the window that holds a process's regions.
 const WINDOW: &str = "hwtally.regions";
+
+/// The regions of a process.
+#[derive(Default)]
+pub struct Regions {
+    pub(super) events: OnceLock<Vec<RegionEvent>>,
+    /// A tree for each thread. One whose thread has ended goes to the next that needs one.
+    pub(super) trees: Mutex<Vec<Arc<Mutex<Tree>>>>,
+    /// The TSC from which on nothing has been sent.
+    pub(super) since: AtomicU64,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {
@@ -19,8 +38,7 @@ pub enum Occasion {
     Exit,
 }
 
-pub fn send(process: &Process, occasion: Occasion) {
-    let (regions, link) = (&process.regions, &process.link);
+pub fn send(regions: &Regions, link: &Link, occasion: Occasion) {
     let Some(events) = regions.events.get() else { return };
     let (mut main, mut workers) = (Vec::new(), Vec::new());
     for tree in lock(&regions.trees).iter() {

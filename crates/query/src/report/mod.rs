@@ -14,19 +14,9 @@ use serde::Serialize;
 pub use window::{Edges, WindowRow, WindowRows, timestamp};
 
 use crate::{
-    By, Digest, Figure, Group, Inside, MetricRow, Metrics, RankRow, RegionRow, Result, Rows, Scope,
+    By, CounterRow, Digest, Group, Inside, MetricRow, Metrics, RankRow, RegionRow, Result, Rows, Scope,
     ScopeKind, Selection, Selector, Totals, groups,
 };
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct CounterRow {
-    #[serde(flatten)]
-    pub group: Group,
-    #[serde(flatten)]
-    pub figure: Figure,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
-}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {

@@ -58,7 +58,12 @@ impl Overview {
     pub fn finish(&mut self, file: &mut SegmentFile) -> Result<()> {
         let (ends, sum) = (self.ends.take(), std::mem::take(&mut self.sum));
         let Some(ends) = ends.filter(|_| sum.intervals >= self.shortest.max(2)) else { return Ok(()) };
-        let summary = Summary::of(&sum, Sequence(0), outlines(&self.shapes, &ends[0], &ends[1]));
+        let summary = Summary::of(
+            &sum.tallies,
+            sum.intervals - 1,
+            Sequence(0),
+            outlines(&self.shapes, &ends[0], &ends[1]),
+        );
         let payload = summary::encode(self.revision, &encode_block(&ends, None)?, &[None, Some(summary)]);
         Span::of(&ends)
             .map_or(Ok(()), |span| file.append(&Frame::plain(FrameContent::Overview(span), &payload)))

@@ -10,7 +10,7 @@ use super::{
     phase::{Cores, Figure, Figures},
     rules::{Rule, Rules},
 };
-use crate::job::Imbalance;
+use crate::imbalance::Imbalance;
 
 /// In less time than this, starting the program outweighs what it does.
 const SHORTEST_RUN: f64 = 0.1;

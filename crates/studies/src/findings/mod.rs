@@ -8,10 +8,11 @@ use hwtally_model::{Quality, Sequence};
 use hwtally_query::{By, Error, Report, Selection, Totals};
 use hwtally_store::Recording;
 pub(crate) use phase::Cores;
+pub use phase::Evidence;
 pub use rules::{Rules, RulesError};
 use serde::{Deserialize, Serialize};
 
-use crate::job::imbalance_of_ranks;
+use crate::imbalance::imbalance;
 
 /// How many phases a run is cut into.
 const PHASES: u64 = 32;
@@ -32,14 +33,6 @@ pub struct Finding {
     pub during: f64,
     /// Roughly the share of the time that it cost.
     pub at_stake: f64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Evidence {
-    pub metric: String,
-    pub value: f64,
-    pub units: String,
-    pub quality: Quality,
 }
 
 /// A kind of finding for which the counts were lacking.
@@ -127,7 +120,7 @@ impl AssessedReport {
         let (totals, stretches) = Totals::with_stretches(recording, selection, PHASES, progress)?;
         let report = Report::of_totals(recording, selection, &totals, by)?;
         let mut assessment = rules.assess(&totals, &stretches);
-        rules.add_imbalance(&mut assessment, &imbalance_of_ranks(&report.ranks));
+        rules.add_imbalance(&mut assessment, &imbalance(&[], &report.ranks));
         Ok((AssessedReport { report, assessment }, totals))
     }
 }

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use hwtally_events::{Formula, Model, Term};
 use hwtally_model::{Header, PlaceKind, Quality};
 use hwtally_query::{MetricRow, NoValue};
-
-use super::Evidence;
+use serde::{Deserialize, Serialize};
 
 /// Where the CPUs' places are not known, each core may have this many.
 const MOST_THREADS: f64 = 2.0;
@@ -45,6 +44,14 @@ impl Cores {
             base_hz: Model::identify(&header.cpu).map(|_| header.tsc_hz).filter(|&hz| hz > 0.0),
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub metric: String,
+    pub value: f64,
+    pub units: String,
+    pub quality: Quality,
 }
 
 #[derive(Clone)]

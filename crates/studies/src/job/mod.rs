@@ -8,15 +8,16 @@ mod spread;
 pub use attempt::{jobs_among, parts_of};
 pub use hardware::Hardware;
 use hwtally_model::{Labels, Quality, Window};
-use hwtally_query::{
-    Across, Digest, Inside, Note, RankRow, RegionRow, Rows, Scope, notes_on_rows, timestamp,
-};
-pub use part::{JobPart, Trend, TrendCell};
+use hwtally_query::{Across, Digest, Inside, Note, RankRow, RegionRow, Rows, notes_on_rows, timestamp};
+pub use part::{COMPARED, JobPart, NodeRow, Trend, TrendCell};
 use serde::Serialize;
-pub(crate) use spread::imbalance_of_ranks;
-pub use spread::{COMPARED, Imbalance, Outlier};
+pub use spread::Outlier;
 
-use crate::findings::{Assessment, Rules};
+pub use crate::imbalance::Imbalance;
+use crate::{
+    findings::{Assessment, Rules},
+    imbalance::imbalance,
+};
 
 const ALIGNMENT: &str =
     "Each node's time counts from its own start mark, so the nodes' clocks need not agree.";
@@ -49,21 +50,6 @@ pub struct JobReport {
     pub regions: Vec<RegionRow>,
     pub alignment: String,
     pub notes: Vec<Note>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct NodeRow {
-    pub host: String,
-    pub seconds: Option<f64>,
-    /// How much later than the first node's its start mark was, by the two wall clocks.
-    pub start_offset_seconds: f64,
-    pub scope: Scope,
-    #[serde(flatten)]
-    pub rows: Rows,
-    #[serde(skip)]
-    pub trends: Vec<Trend>,
-    #[serde(skip)]
-    pub hardware: Hardware,
 }
 
 impl JobReport {
@@ -142,7 +128,8 @@ impl JobReport {
             labels,
             nodes,
         };
-        report.imbalance = spread::imbalance(&report.nodes, &report.ranks);
+        report.imbalance =
+            imbalance(&Vec::from_iter(report.nodes.iter().map(|node| &node.rows)), &report.ranks);
         rules.add_imbalance(&mut report.assessment, &report.imbalance);
         if missing_nodes > 0 {
             report.assessment.add_missing(&lack);

@@ -4,12 +4,12 @@ use std::io::{self, Read, Write};
 
 use hwtally_model::{Backend, Labels, Quality, WallTime, Window, WindowState};
 use hwtally_query::{
-    By, Digest, Error, Inside, Metrics, Scope, Selection, Selector, Totals, WindowRows, damage_note,
+    By, Digest, Error, Inside, Metrics, Rows, Scope, Selection, Selector, Totals, WindowRows, damage_note,
 };
 use hwtally_store::Recording;
 use serde::{Deserialize, Serialize};
 
-use super::{Hardware, NodeRow, spread::COMPARED};
+use super::Hardware;
 use crate::findings::{Assessment, Rules};
 
 /// How many steps a node's time is divided into for the heat map.
@@ -20,6 +20,35 @@ const EXPORTED: [&str; 10] = [
     "double_flops", "single_flops", "dram_power", "fabric_receive_bandwidth", "ethernet_send_bandwidth",
     "ethernet_receive_bandwidth", "lustre_read_bandwidth", "lustre_write_bandwidth", "nfs_read_bandwidth", "nfs_write_bandwidth",
 ];
+
+/// The metrics by which nodes are compared, the most telling first.
+pub const COMPARED: [&str; 10] = [
+    "flops",
+    "dram_bandwidth",
+    "utilization",
+    "cpus_used",
+    "ipc",
+    "frequency",
+    "gpu_utilization",
+    "package_power",
+    "memory_used",
+    "fabric_send_bandwidth",
+];
+
+#[derive(Debug, Serialize)]
+pub struct NodeRow {
+    pub host: String,
+    pub seconds: Option<f64>,
+    /// How much later than the first node's its start mark was, by the two wall clocks.
+    pub start_offset_seconds: f64,
+    pub scope: Scope,
+    #[serde(flatten)]
+    pub rows: Rows,
+    #[serde(skip)]
+    pub trends: Vec<Trend>,
+    #[serde(skip)]
+    pub hardware: Hardware,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobPart {

@@ -1,25 +1,11 @@
-//! How unevenly a job's nodes and ranks worked.
+//! Which of a job's nodes stand out.
 
 use hwtally_model::Quality;
-use hwtally_query::{RankRow, Rows};
 use serde::Serialize;
 
-use super::NodeRow;
-use crate::stats::{mean, median};
+use super::part::{COMPARED, NodeRow};
+use crate::{imbalance::values, stats::median};
 
-/// The metrics by which nodes are compared, the most telling first.
-pub const COMPARED: [&str; 10] = [
-    "flops",
-    "dram_bandwidth",
-    "utilization",
-    "cpus_used",
-    "ipc",
-    "frequency",
-    "gpu_utilization",
-    "package_power",
-    "memory_used",
-    "fabric_send_bandwidth",
-];
 /// An outlier is at least this far from the median node, and this many robust standard deviations.
 const LEAST_GAP: f64 = 0.05;
 const DEVIATIONS: f64 = 4.0;
@@ -33,25 +19,6 @@ pub struct Outlier {
     /// Against the median node.
     pub ratio: f64,
     pub quality: Quality,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Imbalance {
-    pub metric: String,
-    /// `nodes` or `ranks`.
-    pub over: &'static str,
-    /// How far the mean is below the highest, as a share of that.
-    pub value: f64,
-    pub quality: Quality,
-}
-
-/// The values of `metric` that can be compared, each with its position and quality.
-fn values<'a>(tables: impl Iterator<Item = &'a Rows>, metric: &str) -> Vec<(usize, f64, Quality)> {
-    let value = |(at, rows): (usize, &Rows)| {
-        let row = rows.metric(metric).filter(|row| row.is_comparable)?;
-        Some((at, row.value?, row.quality))
-    };
-    tables.enumerate().filter_map(value).collect()
 }
 
 pub(super) fn outliers(nodes: &[NodeRow]) -> Vec<Outlier> {
@@ -87,34 +54,4 @@ pub(super) fn outliers(nodes: &[NodeRow]) -> Vec<Outlier> {
         .filter_map(of_metric)
         .flatten()
         .collect()
-}
-
-pub(crate) fn imbalance_of_ranks(ranks: &[RankRow]) -> Vec<Imbalance> {
-    imbalance(&[], ranks)
-}
-
-pub(super) fn imbalance(nodes: &[NodeRow], ranks: &[RankRow]) -> Vec<Imbalance> {
-    let of = |over: &'static str, tables: Vec<&Rows>| {
-        let of_metric = |metric: &str| {
-            let values = values(tables.iter().copied(), metric);
-            let numbers: Vec<f64> = values.iter().map(|it| it.1).collect();
-            let highest =
-                numbers.iter().copied().reduce(f64::max).filter(|&it| it > 0.0 && numbers.len() > 1)?;
-            let worst = values.iter().map(|it| it.2).max()?;
-            let quality = if values.len() < tables.len() { Quality::Partial } else { worst };
-            Some(Imbalance {
-                metric: metric.into(),
-                over,
-                value: (1.0 - mean(&numbers)? / highest).max(0.0),
-                quality,
-            })
-        };
-        ["flops", "dram_bandwidth", "cpus_used", "gpu_utilization"]
-            .into_iter()
-            .filter_map(of_metric)
-            .collect::<Vec<_>>()
-    };
-    let mut all = of("nodes", nodes.iter().map(|node| &node.rows).collect());
-    all.extend(of("ranks", ranks.iter().map(|rank| &rank.rows).collect()));
-    all
 }

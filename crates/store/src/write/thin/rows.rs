@@ -103,7 +103,9 @@ impl Rows {
         }
         let thinned = self.sum.intervals.saturating_sub(1);
         let outline = outlines(&self.shapes, &self.kept, &self.latest);
-        self.summaries.push((thinned > 0).then(|| Summary::of(&self.sum, self.doubts_through, outline)));
+        self.summaries.push(
+            (thinned > 0).then(|| Summary::of(&self.sum.tallies, thinned, self.doubts_through, outline)),
+        );
         self.rows.push(self.latest.clone());
         self.count += 1;
         self.kept.copy_from(&self.latest);

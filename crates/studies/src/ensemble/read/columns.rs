@@ -7,7 +7,6 @@ use hwtally_query::{By, Group, Measured, MetricRow, Metrics, NoValue, Totals, gr
 
 use wildmatch::WildMatch;
 
-use super::Choice;
 use crate::ensemble::table::{Counter, Reading, Runs};
 
 /// A throttled run raises no count, so the clock rate always has a column.
@@ -43,9 +42,9 @@ pub struct Columns {
 
 impl Columns {
     /// For all totals that have the header of `totals`.
-    pub fn new(totals: &Totals, choice: &Choice, table: &mut Runs) -> Columns {
-        let (header, socket) = (totals.header(), choice.socket);
-        let patterns: Vec<_> = choice.metrics.iter().map(|it| WildMatch::new_case_insensitive(it)).collect();
+    pub fn new(totals: &Totals, socket: Option<u32>, metrics: &[String], table: &mut Runs) -> Columns {
+        let header = totals.header();
+        let patterns: Vec<_> = metrics.iter().map(|it| WildMatch::new_case_insensitive(it)).collect();
         let mut metrics = Metrics::new(header, if socket.is_some() { By::Socket } else { By::Node })
             .named(|name| name == FREQUENCY || patterns.iter().any(|pattern| pattern.matches(name)));
         let mut wanted = metrics.evaluate(totals).into_iter().map(|row| row.socket == socket);

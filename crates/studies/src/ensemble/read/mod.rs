@@ -247,7 +247,12 @@ impl RunReader<'_> {
                 Some(fitting) => columns.insert(fitting),
                 None => {
                     self.describe(totals.header());
-                    columns.insert(Columns::new(&totals, self.choice, &mut self.table))
+                    columns.insert(Columns::new(
+                        &totals,
+                        self.choice.socket,
+                        &self.choice.metrics,
+                        &mut self.table,
+                    ))
                 }
             };
             self.table.push(std::mem::take(&mut runs[position]), columns.readings(&totals));

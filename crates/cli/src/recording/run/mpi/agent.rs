@@ -4,29 +4,26 @@ use std::{
     env,
     ffi::OsString,
     path::{Path, PathBuf},
-    process::ExitCode,
 };
 
-use anyhow::{Context, Result};
-use clap::{Args, FromArgMatches};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Launch, Meeting,
-    launch::node_name,
-    team::{Invitation, hash},
+    Meeting,
+    launch::{hash, node_name},
+    team::Invitation,
 };
-use crate::recording::run::{Arguments, counting::Chosen};
+use crate::recording::run::counting::Chosen;
 
 const FORK_AGENT: &str = "OMPI_MCA_orte_fork_agent";
 /// Open MPI passes each variable that begins with `OMPI_` to every rank.
-const VARIABLE: &str = "OMPI_HWTALLY_RUN";
+pub(super) const VARIABLE: &str = "OMPI_HWTALLY_RUN";
 
 /// What the `hwtally run` around the launcher tells the ranks.
 #[derive(Serialize, Deserialize)]
 pub struct Agent {
     /// Its flags, which hold on the other nodes too.
-    flags: Vec<String>,
+    pub(super) flags: Vec<String>,
     pub(super) node: String,
     pub(super) invitation: Invitation,
     pub(super) meeting: PathBuf,
@@ -65,34 +62,5 @@ impl Agent {
         let text = serde_json::to_string(&own).ok()?;
         meeting.announce_collector();
         Some([(FORK_AGENT, agent.into()), (VARIABLE, text.into())])
-    }
-}
-
-#[derive(clap::Args)]
-#[command(disable_help_flag = true)]
-pub struct AgentArguments {
-    #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
-    command: Vec<OsString>,
-}
-
-impl AgentArguments {
-    pub fn run(self) -> Result<ExitCode> {
-        let agent: Option<Agent> = env::var(VARIABLE).ok().and_then(|text| serde_json::from_str(&text).ok());
-        // A rank that is `hwtally run` already takes its own part, and a single rank needs none.
-        let is_hwtally = Path::new(&self.command[0]).file_name().is_some_and(|name| name == "hwtally");
-        let (Some(agent), Some(launch), false) = (agent, Launch::from_env(), is_hwtally) else {
-            let error = std::os::unix::process::CommandExt::exec(
-                std::process::Command::new(&self.command[0]).args(&self.command[1..]),
-            );
-            return Err(error).with_context(|| format!("cannot run {}", self.command[0].display()));
-        };
-        let words = ["run"]
-            .into_iter()
-            .chain(agent.flags.iter().map(String::as_str))
-            .chain(["--"])
-            .map(OsString::from);
-        let matches = Arguments::augment_args(clap::Command::new("run"))
-            .try_get_matches_from(words.chain(self.command))?;
-        Arguments::from_arg_matches(&matches)?.run_as_rank(launch, Some(agent))
     }
 }

@@ -1,10 +1,15 @@
 //! What a launcher tells each rank through its environment.
 
-use std::env;
+use std::{
+    env,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use hwtally_hw::{Host, environment::host_name};
 use hwtally_protocol::rank_from_env;
 
+/// It is set for the command of a rank, in which another `hwtally run` is no rank.
+pub const IN_RANK_VARIABLE: &str = "HWTALLY_IN_RANK";
 /// For each launcher, the variables of the number of ranks and of those on this node. Slurm's come last,
 /// since other launchers inherit them.
 const SIZES: [(&str, &str); 6] = [
@@ -41,6 +46,13 @@ fn number(variable: &str) -> Option<u32> {
     env::var(variable).ok()?.trim().parse().ok()
 }
 
+/// It is the same in every process of one build.
+pub fn hash(value: &impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
 /// Several of Slurm's nodes can be one host.
 pub fn node_name() -> String {
     env::var("SLURMD_NODENAME").unwrap_or_default() + "@" + &host_name(&Host::live())
@@ -49,7 +61,7 @@ pub fn node_name() -> String {
 impl Launch {
     /// `None` unless this process is one of several ranks.
     pub fn from_env() -> Option<Launch> {
-        let rank = rank_from_env().filter(|_| env::var_os(super::IN_RANK_VARIABLE).is_none())?;
+        let rank = rank_from_env().filter(|_| env::var_os(IN_RANK_VARIABLE).is_none())?;
         let (size, local) = SIZES.into_iter().find_map(|(size, local)| Some((number(size)?, local)))?;
         let of_srun = || {
             let tasks = env::var("SLURM_STEP_TASKS_PER_NODE")
@@ -62,13 +74,7 @@ impl Launch {
         // Under mpirun, only the ranks on other nodes are in a step of Slurm's.
         let is_common = |name: &&str| *name != "SLURM_STEP_ID" || own_local_size.is_none();
         let ids: Vec<_> = IDS.into_iter().filter(is_common).map(env::var_os).collect();
-        (size > 1).then(|| Launch {
-            rank,
-            size,
-            local_size,
-            id: super::team::hash(&(ids, size)),
-            node: node_name(),
-        })
+        (size > 1).then(|| Launch { rank, size, local_size, id: hash(&(ids, size)), node: node_name() })
     }
 
     /// Whether some ranks may be on other nodes.

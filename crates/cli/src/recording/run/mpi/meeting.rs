@@ -21,7 +21,10 @@ use hwtally_store::Recording;
 use hwtally_studies::job::JobPart;
 use nix::unistd::geteuid;
 
-use super::{Launch, Outlook, wait_until};
+use super::{
+    Launch,
+    waiting::{Outlook, wait_until},
+};
 use crate::{messages::warn, recording::Interrupts};
 
 const FOLDER_VARIABLE: &str = "HWTALLY_SHARED_DIR";

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeSet,
-    hash::{DefaultHasher, Hash, Hasher},
     io::{self, BufRead, BufReader, ErrorKind, Read, Write},
     os::{
         linux::net::SocketAddrExt,
@@ -22,7 +21,11 @@ use nix::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Launch, Outlook, wait_until};
+use super::{
+    Launch,
+    launch::hash,
+    waiting::{Outlook, wait_until},
+};
 use crate::recording::{Interrupts, run::counting::Chosen};
 
 /// How long a leader whose command has ended waits for ranks that have not shown up. They may not use hwtally.
@@ -63,13 +66,6 @@ pub struct Members {
     roll: Arc<Mutex<Roll>>,
     size: Option<u32>,
     since: Instant,
-}
-
-/// It is the same in every process of one build.
-pub fn hash(value: &impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 /// An abstract socket has no permissions, so each side checks the other.
