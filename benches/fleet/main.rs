@@ -159,9 +159,45 @@ fn one_job(site: &Site) {
     );
 }
 
+/// The bytes under a folder, and its files and folders.
+fn size_of(path: &Path) -> [u64; 2] {
+    let Ok(entries) = path.read_dir() else { return [path.metadata().unwrap().len(), 1] };
+    entries
+        .map(|entry| size_of(&entry.unwrap().path()))
+        .fold([0, 1], |[bytes, files], [more, others]| [bytes + more, files + others])
+}
+
+/// Twelve times the month's tables and packs, with a real part for each node of each job.
+fn a_year(site: &Site) {
+    let month = Archive::open(&site.path("month")).unwrap();
+    let parts =
+        month.read(hwtally_archive::Kind::JobNodes, &[], Default::default()).unwrap().rows().count() as u64;
+    let [[part, _], [tables, table_files], [_, pack_files]] =
+        ["archive/users", "month/tables", &format!("of-{JOBS}")].map(|name| size_of(&site.path(name)));
+    let (nodes, files) = (NODES as u64, 12 * (table_files + pack_files));
+    let megabytes = (12 * (tables + parts * part) / nodes) as f64 / 1e6;
+    let result = format!(
+        "{megabytes:.0} MB a node, for {} parts of jobs; {} files in all",
+        12 * parts / nodes,
+        files + nodes
+    );
+    let measure = "A year of such months in the archive, worked out from one";
+    println!(
+        "{}",
+        Row {
+            measure,
+            result,
+            target: "under a million files",
+            met: files + nodes < 1_000_000,
+            ran_on: "simulated"
+        }
+    );
+}
+
 fn main() {
     let mut site = Site::of(1);
     site.run(1, 1, 60, |_| Load::dgemm());
     beside_duckdb(&site);
     one_job(&site);
+    a_year(&site);
 }

@@ -120,7 +120,7 @@ impl OldSeries {
     fn place(&self) -> Place {
         let kind = match (self.unit, self.socket, self.index) {
             (Unit::Core | Unit::Software | Unit::Os, _, Some(_)) => PlaceKind::Cpu,
-            (Unit::Core | Unit::Software, None, None) => PlaceKind::Process,
+            (Unit::Core | Unit::Software, None, None) if self.unavailable.is_none() => PlaceKind::Process,
             (_, None, None) => PlaceKind::Node,
             (Unit::Net, ..) | (_, None, Some(_)) => PlaceKind::Device,
             (_, Some(_), None) => PlaceKind::Socket,
@@ -178,7 +178,8 @@ mod tests {
     fn upgraded(simulated: Option<&str>, notes: &[&str], series: &[(&str, Value, Value, &str)]) -> Header {
         let series = series.iter().map(|(unit, socket, index, units)| {
             json!({"unit": unit, "event": "e", "socket": socket, "index": index, "kind": "counter", "width": 64,
-                "scale": 0.01, "units": units, "backend": "files", "encoding": ""})
+                "scale": 0.01, "units": units, "backend": "files", "encoding": "",
+                "unavailable": (*unit == "core").then_some("no counters")})
         });
         let old = json!({"run": 1, "host": "n", "boot_id": "b", "simulated": simulated,
             "cpu": {"vendor": "", "family": 0, "model": 0, "stepping": 0, "brand": ""}, "environment": {},
@@ -195,6 +196,7 @@ mod tests {
             ("os", json!(0), json!(0), "s"),
             ("imc", json!(0), json!(3), ""),
             ("software", Value::Null, Value::Null, "s"),
+            ("core", Value::Null, Value::Null, ""),
         ];
         let found = |simulated| -> Vec<_> {
             upgraded(simulated, &[], &series).series.iter().map(|it| (it.place.kind, it.quantity)).collect()
@@ -204,6 +206,7 @@ mod tests {
             (PlaceKind::Cpu, Quantity::OWN_TIME.in_steps_of(0.01)),
             (PlaceKind::Box, Quantity::EVENTS),
             (PlaceKind::Process, Quantity::SUMMED_TIME),
+            (PlaceKind::Node, Quantity::EVENTS),
         ];
         assert_eq!(found(None), expected);
         assert_eq!(found(Some("skylake-sp"))[0].1, Quantity::ENERGY);

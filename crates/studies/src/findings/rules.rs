@@ -84,7 +84,7 @@ impl Rules {
     }
 
     pub fn has_kind(&self, kind: &str) -> bool {
-        self.rules.iter().any(|rule| rule.kind == kind)
+        self.rules.iter().any(|rule| rule.kind.eq_ignore_ascii_case(kind))
     }
 
     /// The file's rules take the place of all earlier ones of their kinds.
