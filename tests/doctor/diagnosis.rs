@@ -59,7 +59,8 @@ fn it_counts_the_msr_reads_of_a_sample() {
         let mut doctor = hwtally!("doctor", "--simulate", "skylake-sp", "--profile", "ppc", "--json");
         doctor.args(["--backend", backend]).succeeds().json()["cost"]["msr_reads"].as_u64().unwrap()
     };
-    assert!((1000..=1200).contains(&reads("direct")) && (260..=350).contains(&reads("auto")));
+    let [direct, auto] = ["direct", "auto"].map(reads);
+    assert!((1000..=1200).contains(&direct) && (100..=130).contains(&auto), "{direct} and {auto}");
 }
 
 #[test]

@@ -193,14 +193,14 @@ fn memory_descriptors_and_disk_stay_flat() {
     let daemon = folder.start();
     let job = folder.client().start(Start::named("job")).unwrap().id;
     let measure = || {
-        folder.await_samples(600);
+        folder.await_samples(1500);
         let files = fs::read_dir(folder.output()).unwrap().filter_map(|entry| entry.ok()?.metadata().ok());
         (daemon.kibibytes("VmRSS"), daemon.descriptors(), files.map(|file| file.len()).sum::<u64>())
     };
     let (memory, descriptors, _) = measure();
     for (memory_now, descriptors_now, disk) in [measure(), measure(), measure()] {
-        // A leak of each sample would be 6 MiB a round.
-        assert!(memory_now < memory + 8 * 1024, "{memory} KiB became {memory_now}");
+        // A slow writer lets the queue fill its 16 MiB. A leak of each sample would be as much in each round.
+        assert!(memory_now < memory + 24 * 1024, "{memory} KiB became {memory_now}");
         assert!(descriptors_now <= descriptors + 4, "{descriptors} descriptors became {descriptors_now}");
         assert!(disk <= 1 << 20, "{disk} bytes");
     }

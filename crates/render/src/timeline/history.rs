@@ -26,7 +26,8 @@ const MOST_COLUMNS: usize = 4096;
 const SHORTEST_CELL: f64 = 0.05;
 
 /// Beyond this many samples, cells are as long as columns, so a band no longer shows single intervals.
-const MOST_CELLS: u64 = 20_000;
+/// A day at 1 s, with its marks, stays below it.
+const MOST_CELLS: u64 = 130_000;
 /// With this many overviews, each is a cell, and their samples are not read.
 const FEWEST_OVERVIEWS: usize = 96;
 
