@@ -186,7 +186,7 @@ impl Excuses {
     /// Whether the state of the node keeps a site from being counted exactly.
     fn cannot_count(&self, truth: &Truth, spell: &Spell, config: &Config, event: Event, site: Site) -> bool {
         let may_use = |cpu: u32| self.is_visible(cpu) && !config.excluded.contains(cpu);
-        let of_die = || (0..).zip(&spell.seats).filter(|(_, seat)| seat.socket == site.die && seat.online);
+        let of_die = || (0..).zip(&spell.seats).filter(|(_, seat)| seat.socket == site.die);
         let is_direct = config.backend == BackendChoice::Direct;
         match site.domain {
             Domain::Node => false,
@@ -194,9 +194,9 @@ impl Excuses {
             Domain::Channel if truth.spec.hidden_channels.contains(&(site.die, site.index)) => true,
             // Another thread polls hwmon.
             _ if event == Event::Temperature && config.backend == BackendChoice::Perf => true,
-            // The kernel picks the CPU that serves a box.
+            // The kernel picks the CPU that serves a box. A box that was left out stays so when that CPU goes.
             _ if !is_direct && of_die().any(|(cpu, _)| !may_use(cpu)) => true,
-            _ => !of_die().any(|(cpu, _)| may_use(cpu)),
+            _ => !of_die().any(|(cpu, seat)| seat.online && may_use(cpu)),
         }
     }
 

@@ -129,6 +129,20 @@ fn labelled(label: &str, encoding: &str) -> Series {
 }
 
 #[test]
+fn a_label_that_is_free_again_needs_no_id() {
+    let mut script = Script::of([labelled("x", "config=0x1")]);
+    for later in [labelled("x", "config=0x2"), labelled("y", "config=0x2")] {
+        (0..3).for_each(|_| script.step(&[1]));
+        script.header.series = vec![later];
+        script.restart();
+    }
+    script.step(&[1]);
+    let report = script.whole();
+    let counts = report["counters"].as_array().unwrap().iter().map(|row| json!([row["event"], row["count"]]));
+    assert_eq!(Value::from_iter(counts), json!([["y", 4], ["x", 3]]));
+}
+
+#[test]
 fn events_are_matched_by_what_they_count_and_never_by_label() {
     let mut script = Script::of([labelled("x", "config=0x1"), labelled("y", "config=0x2")]);
     script.step(&[1, 10]);

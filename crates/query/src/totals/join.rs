@@ -131,5 +131,15 @@ fn labels_in(later: &Header, earlier: &[Series]) -> HashMap<(EventId, String), S
             None => series.label.clone(),
         });
     }
+    // An id goes again once the label is free, so that labels do not depend on the order of the sums.
+    let mut in_use: HashSet<String> = labels.values().chain(taken).cloned().collect();
+    for series in earlier {
+        let bare =
+            series.label.strip_suffix(']').and_then(|it| it.strip_suffix(&format!(" [{}", series.event)));
+        let Some((bare, label)) = bare.zip(labels.get_mut(&named(series))) else { continue };
+        if *label == series.label && !news.contains(&named(series)) && in_use.insert(bare.into()) {
+            *label = bare.into();
+        }
+    }
     labels
 }
