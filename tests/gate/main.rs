@@ -30,6 +30,9 @@ use crate::{coverage::Coverage, history::History, judge::Judge};
 
 /// Enough for every kind of fault to come about.
 const QUICK_SHARE: u64 = 128;
+/// Histories with what the quick share lacks: a label that is free again, a takeover just after a set's first start,
+/// and a relabelled event on a CPU that is placed later.
+const RARE_SEEDS: [u64; 3] = [100_982, 104_334, 105_857];
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
@@ -55,7 +58,8 @@ fn check(history: &History) -> Coverage {
 fn every_number_is_right_or_marked() {
     let (first, histories) = (setting("GATE_SEED", 0), setting("GATE_HISTORIES", QUICK_SHARE));
     let (mut coverage, mut failed) = (Coverage::default(), Vec::new());
-    for seed in first..first + histories {
+    let rare = RARE_SEEDS.into_iter().filter(|_| first == 0);
+    for seed in (first..first + histories).chain(rare) {
         let history = draw::history(seed);
         match panic::catch_unwind(|| check(&history)) {
             Ok(covered) => coverage.merge(covered),

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use hwtally_model::{EventId, Header, PlaceKind, Series};
+use hwtally_model::{EventId, Header, Place, PlaceKind, Series, Topology};
 use hwtally_store::{Sum, Tally};
 
 use super::Totals;
@@ -73,8 +73,9 @@ impl Totals {
         dropped.sort_unstable();
         let mut header = later.header.clone();
         for position in dropped {
-            let series = &earlier[position];
-            Arc::make_mut(&mut header).series.push(Series { label: label(series), ..series.clone() });
+            let mut series = Series { label: label(&earlier[position]), ..earlier[position].clone() };
+            place_cpu(&mut series.place, &header.topology);
+            Arc::make_mut(&mut header).series.push(series);
             tallies.push(self.sum.tallies[position].clone());
         }
         if has_counts {
@@ -96,9 +97,12 @@ fn keep_cpu_places(header: &mut Arc<Header>, earlier: &Header) {
     topology.cpus.extend(placed);
     topology.cpus.sort_by_key(|cpu| cpu.id);
     topology.unplaced.retain(|&id| earlier.topology.cpu(id).is_none());
-    for Series { place, .. } in series {
-        place.socket = place.socket.or_else(|| Some(topology.cpu(place.cpu_id()?)?.socket));
-    }
+    series.iter_mut().for_each(|series| place_cpu(&mut series.place, topology));
+}
+
+/// Gives a CPU whose socket was not known the one that `topology` has for it.
+fn place_cpu(place: &mut Place, topology: &Topology) {
+    place.socket = place.socket.or_else(|| Some(topology.cpu(place.cpu_id()?)?.socket));
 }
 
 /// The sum of `totals`, with `tallies` for its own, by the TSC rate of `header`.

@@ -115,6 +115,12 @@ impl AuditedPerf {
         started.count() > 0
     }
 
+    /// Call this after events were started. It returns whether there are new controls to watch.
+    fn find_new_events(&mut self) -> bool {
+        let find = |it: &mut WatchedBox| it.find_new(&self.bus, &self.perf.contexts[it.context]);
+        self.boxes.iter_mut().map(find).filter(|&has_new| has_new).count() > 0
+    }
+
     fn update_watch(&mut self) {
         self.spoilt.clear();
         for (at, watched) in self.boxes.iter().enumerate() {
@@ -159,7 +165,10 @@ impl Source for AuditedPerf {
         }
         let mut changed = !searched.is_empty();
         if let Some(perf) = machine.perf() {
-            changed |= self.start_held_back(perf, &mut audit);
+            if self.start_held_back(perf, &mut audit) {
+                self.find_new_events();
+                changed = true;
+            }
             // A program that has only just taken a counter may be half way through setting it up.
             for (_, watched) in self.boxes.iter_mut().enumerate().filter(|(at, _)| !searched.contains(at)) {
                 changed |=
@@ -214,6 +223,7 @@ impl Source for AuditedPerf {
         for (context, starts) in self.perf.contexts.iter_mut().zip(starts) {
             if starts { context.resume(perf) } else { context.hold_back(perf) }
         }
+        self.find_new_events();
         self.update_watch();
     }
 
@@ -228,5 +238,8 @@ impl Source for AuditedPerf {
             self.update_watch();
         }
         self.perf.activate(events);
+        if self.find_new_events() {
+            self.update_watch();
+        }
     }
 }

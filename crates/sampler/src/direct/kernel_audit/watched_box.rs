@@ -117,25 +117,37 @@ impl WatchedBox {
         })
     }
 
-    /// Looks for the events on all counters, and raises a doubt for each that is on none. Returns whether any is.
-    pub fn search(&mut self, bus: &Bus, context: &mut EventContext, audit: &mut Audit<'_>) -> bool {
-        let is_sought = |event: &WatchedEvent| {
+    /// The events that should be on a counter, by position, each with the slots that it may be in.
+    fn sought(&self, context: &EventContext) -> Vec<(usize, Vec<Slot>)> {
+        let is_sought = |(_, event): &(usize, &WatchedEvent)| {
             matches!(event.whereabouts, Whereabouts::Unknown | Whereabouts::On(_))
                 && context.is_on_a_counter(event.column)
         };
-        let sought = self.events.iter().enumerate().filter(|(_, event)| is_sought(event));
-        let sought: Vec<(usize, Vec<Slot>)> = sought
-            .map(|(at, event)| {
-                (
-                    at,
-                    expectation::slots(
-                        &self.pmu_box,
-                        &context.events[event.position],
-                        context.has_watchdog(),
-                    ),
-                )
-            })
-            .collect();
+        let slots = |(at, event): (usize, &WatchedEvent)| {
+            (at, expectation::slots(&self.pmu_box, &context.events[event.position], context.has_watchdog()))
+        };
+        self.events.iter().enumerate().filter(is_sought).map(slots).collect()
+    }
+
+    /// Notes where the events are that have just been started for the first time, and returns whether there are
+    /// any. By the next audit a tool may have replaced one, which would then pass for unrecognised.
+    pub fn find_new(&mut self, bus: &Bus, context: &EventContext) -> bool {
+        let is_new =
+            |it: &WatchedEvent| it.whereabouts == Whereabouts::Unknown && context.is_on_a_counter(it.column);
+        if !self.events.iter().any(is_new) {
+            return false;
+        }
+        let sought = self.sought(context);
+        let fields = sought.iter().flat_map(|(_, slots)| slots).flatten().copied();
+        if let Ok(controls) = self.pmu_box.read_controls(bus, fields) {
+            self.locate(context, &sought, &controls, true);
+        }
+        true
+    }
+
+    /// Looks for the events on all counters, and raises a doubt for each that is on none. Returns whether any is.
+    pub fn search(&mut self, bus: &Bus, context: &mut EventContext, audit: &mut Audit<'_>) -> bool {
+        let sought = self.sought(context);
         // The kernel never resets a counter under us, and only then can it be told from a tool that has put
         // our own events on other counters.
         let was_reset = self.events.iter().any(|event| audit.flags[event.column] == Flag::IMPLAUSIBLE);
