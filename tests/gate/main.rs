@@ -31,8 +31,8 @@ use crate::{coverage::Coverage, history::History, judge::Judge};
 /// Enough for every kind of fault to come about.
 const QUICK_SHARE: u64 = 128;
 /// Histories with what the quick share lacks: a label that is free again, a takeover just after a set's first start,
-/// and a relabelled event on a CPU that is placed later.
-const RARE_SEEDS: [u64; 3] = [100_982, 104_334, 105_857];
+/// a relabelled event on a CPU that is placed later, and a pause of a counter that was taken back.
+const RARE_SEEDS: [u64; 4] = [100_982, 104_334, 105_857, 119_889];
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))

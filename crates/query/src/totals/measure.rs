@@ -161,7 +161,7 @@ impl Totals {
             _ if flags.len() == 1 && !tally.has_value() => true,
             Flag::OFFLINE => absent == 0,
             // A pause takes nothing from a series that is never measured.
-            Flag::PAUSED => series.unavailable.is_none(),
+            Flag::PAUSED => series.unavailable.is_none() || tally.has_value(),
             _ => true,
         };
         let cause = |flag: Flag| {
