@@ -74,10 +74,13 @@ impl Probe {
     /// Whether the unit's controls can be read. The error gives the cause and the fix.
     pub fn check_readable(&mut self, unit: Unit) -> Result<(), String> {
         let pmu_box = self.any_box(unit)?;
-        pmu_box
-            .read_controls(&self.discovery.bus, [])
-            .map(drop)
-            .map_err(|error| self.with_fix(error.to_string()))
+        let Err(error) = pmu_box.read_controls(&self.discovery.bus, []) else { return Ok(()) };
+        // One box that the firmware hides says nothing about the others.
+        let others = self.found(unit)?.boxes.clone();
+        let bus = &self.discovery.bus;
+        let is_readable =
+            |it: &PmuBox| it.id != pmu_box.id && bus.reaches(it.port) && it.read_controls(bus, []).is_ok();
+        if others.iter().any(is_readable) { Ok(()) } else { Err(self.with_fix(error.to_string())) }
     }
 
     /// Whether the unit's counters can be programmed. The error gives the cause and the fix.
