@@ -7,12 +7,7 @@ use hwtally_model::{CpuList, Part, Place, PlaceKind, Presence};
 
 use crate::source::NodeContext;
 
-/// `opened_dies` are those, as socket and die, that had a CPU online when the sources were opened.
-pub fn uncounted_parts(
-    node: &NodeContext,
-    online: &CpuList,
-    opened_dies: &BTreeSet<(u32, u32)>,
-) -> Vec<Part> {
+pub fn uncounted_parts(node: &NodeContext, online: &CpuList) -> Vec<Part> {
     let (machine, topology) = (&*node.machine, &node.topology);
     let part = |place, presence, why: &str| Part { unit: None, place, presence, why: why.to_owned() };
     let hidden = unseen::hidden_cpus(machine, topology, online);
@@ -48,9 +43,5 @@ pub fn uncounted_parts(
             "the offline CPUs may make up a socket, whose uncore would be out of reach; bring them online",
         ),
     }));
-    for &(socket, die) in topology.dies().difference(opened_dies) {
-        let why = "its first CPU came online after the start, so its uncore was not counted";
-        parts.push(part(topology.die_place(socket, die), Presence::Hidden, why));
-    }
     parts
 }

@@ -18,6 +18,7 @@ mod hotplug;
 mod inventory;
 mod jobs;
 mod judge;
+mod latecomers;
 mod open;
 mod outcome;
 mod own;

@@ -1,7 +1,7 @@
 //! The order of the steps that make a sample. Each step has a module of its own.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     time::Duration,
 };
 
@@ -15,6 +15,7 @@ use crate::{
     hotplug::HotplugWatch,
     inventory,
     jobs::{JobSource, JobWatch},
+    latecomers::Latecomers,
     ownership::{Auditor, Depth},
     reader::SourceReader,
     rotation::Rotator,
@@ -44,8 +45,7 @@ pub struct Sampler {
     auditor: Auditor,
     witness: Option<Witness>,
     cross_check: CrossCheck,
-    /// The socket and number of each die that had a CPU online when the sources were opened.
-    opened_dies: BTreeSet<(u32, u32)>,
+    latecomers: Latecomers,
     spare: SpareCounters,
     jobs: BTreeMap<WindowId, JobWatch>,
     is_paused: bool,
@@ -64,13 +64,15 @@ impl Sampler {
         spare: SpareCounters,
     ) -> Result<Self, Error> {
         let series = sources.lay_out();
+        let totals = Accumulator::new(&series);
+        let series: Vec<_> = series.into_iter().map(|raw| raw.series).collect();
         let mut sampler = Sampler {
             reader: SourceReader::new(node.machine.clone(), header.tsc_hz),
-            totals: Accumulator::new(&series),
+            totals,
             hotplug: HotplugWatch::new(&*node.machine, &node.topology)?,
             auditor: Auditor::new(header.tsc_hz),
-            opened_dies: node.topology.dies(),
-            header: Header { series: series.into_iter().map(|raw| raw.series).collect(), ..header },
+            latecomers: Latecomers::new(&node, &series),
+            header: Header { series, ..header },
             node,
             sources,
             rotator,
@@ -139,7 +141,8 @@ impl Sampler {
         let before = self.header.clone();
         if cpus_changed {
             self.hotplug.place_new_cpus(&*self.node.machine, &mut self.node.topology);
-            self.needs_reopening |= self.node.topology.dies().len() > before.topology.dies().len();
+            self.needs_reopening |=
+                self.node.topology != before.topology && !self.latecomers.parts(&self.node).is_empty();
             self.sources.each().for_each(|source| source.hotplug(&self.node, &self.hotplug.online));
         }
         if devices_changed {
@@ -162,7 +165,8 @@ impl Sampler {
             }
         }
         header.topology = topology.clone();
-        header.inventory.parts = inventory::uncounted_parts(&self.node, online, &self.opened_dies);
+        header.inventory.parts = inventory::uncounted_parts(&self.node, online);
+        header.inventory.parts.extend(self.latecomers.parts(&self.node));
         header.inventory.parts.extend(self.sources.parts());
         header.timed_units = self.reader.prepare(header, online);
         self.rotator.prepare(&mut header.series);
@@ -196,7 +200,7 @@ impl Sampler {
         std::mem::take(&mut self.has_new_header).then(|| self.header())
     }
 
-    /// Whether a socket or a die has come online whose boxes only a new sampler can find.
+    /// Whether a die or an L3 cache has come within reach, whose boxes only a new sampler can find.
     pub fn take_needs_reopening(&mut self) -> bool {
         std::mem::take(&mut self.needs_reopening)
     }

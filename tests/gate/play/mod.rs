@@ -45,6 +45,8 @@ pub struct Player<'a> {
     last_mark: Moment,
     /// The dies that have had a CPU online since the counters were opened.
     seen_dies: BTreeSet<u32>,
+    /// Those of them where such a CPU was not excluded.
+    reached_dies: BTreeSet<u32>,
     scraper: Option<Scraper>,
 }
 
@@ -65,6 +67,7 @@ pub fn play(history: &History, judge: &mut Judge, folder: &Path) -> PathBuf {
         last_sample: 0,
         last_mark: 0,
         seen_dies: BTreeSet::new(),
+        reached_dies: BTreeSet::new(),
         scraper: Scraper::of(history),
     };
     for Step { load, wait, action } in &history.steps {
@@ -197,11 +200,17 @@ impl Player<'_> {
         let shown = (0..)
             .zip(&self.hardware.seats)
             .filter(|(cpu, it)| it.online && self.judge.excuses.is_visible(*cpu));
-        let online: BTreeSet<u32> = shown.map(|(_, seat)| seat.socket).collect();
+        let online: BTreeSet<u32> = shown.clone().map(|(_, seat)| seat.socket).collect();
+        let usable = shown.filter(|(cpu, _)| self.may_use(*cpu));
+        let reached: BTreeSet<u32> = usable.map(|(_, seat)| seat.socket).collect();
         // A new die makes the daemon open its counters again, for the dies that are online then.
-        if !online.is_subset(&self.seen_dies) {
-            self.seen_dies = online;
+        if !online.is_subset(&self.seen_dies) || !reached.is_subset(&self.reached_dies) {
+            (self.seen_dies, self.reached_dies) = (online, reached);
         }
+    }
+
+    fn may_use(&self, cpu: u32) -> bool {
+        self.config().is_none_or(|config| !config.excluded.contains(cpu))
     }
 
     fn tick(&mut self) {
@@ -223,10 +232,9 @@ impl Player<'_> {
     fn hotplug(&mut self, cpu: u32, online: bool) {
         let die = self.hardware.seats[cpu as usize].socket;
         let is_direct = self.history.configs().all(|config| config.backend == BackendChoice::Direct);
-        let may_use = |other: u32| self.config().is_none_or(|config| !config.excluded.contains(other));
-        let mut others = (0..).zip(&self.hardware.seats).filter(|&(other, _)| other != cpu && may_use(other));
+        let mut others = (0..).zip(&self.hardware.seats).filter(|&(other, _)| other != cpu && self.may_use(other));
         let is_alone = !others.any(|(_, seat)| seat.socket == die && seat.online);
-        let is_new_die = !self.seen_dies.contains(&die);
+        let is_new_die = !self.seen_dies.contains(&die) || self.may_use(cpu) && !self.reached_dies.contains(&die);
         // A CPU that is back before the next sample has lost its controls unseen, as in a takeover.
         let since_sample = self.judge.truth.during(Span { from: self.last_sample, to: self.now() });
         let is_back_unseen = online && since_sample.iter().any(|spell| spell.seats[cpu as usize].online);

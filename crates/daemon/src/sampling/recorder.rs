@@ -223,7 +223,7 @@ impl Recorder {
             && self.sampler.take_needs_reopening()
             && let Err(error) = self.reopen(None, "a socket came online")
         {
-            tracing::error!("cannot count the socket that came online; restart the daemon: {error:#}");
+            tracing::error!("cannot count the uncore that came online; restart the daemon: {error:#}");
         }
     }
 

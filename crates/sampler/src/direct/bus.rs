@@ -10,7 +10,7 @@ use hwtally_hw::{
 use hwtally_model::{CpuList, Flag, Topology};
 use nix::errno::Errno;
 
-use crate::source::NodeContext;
+use crate::{box_id::Die, source::NodeContext};
 
 /// The way to a box's registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,13 +49,18 @@ impl Register {
 }
 
 struct Domain {
+    /// It is `None` for an L3 cache.
+    die: Option<Die>,
     cpus: CpuList,
     through: Option<u32>,
 }
 
 impl Domain {
-    /// A CPU that was offline at the start belongs to the domains of the CPUs whose L3 cache it shares.
+    /// Adds the CPUs that were offline at the start.
     fn take_in_late_cpus(&mut self, topology: &Topology) {
+        if let Some(die) = self.die {
+            return self.cpus.0.extend(die.cpus(topology).map(|cpu| cpu.id));
+        }
         // A cache goes by the lowest of its CPUs that was online when each was placed.
         let members = self.cpus.iter().filter_map(|id| topology.cpu(id));
         let caches: CpuList = members.flat_map(|cpu| cpu.l3.into_iter().chain([cpu.id])).collect();
@@ -132,10 +137,10 @@ impl Bus {
         self.batch.is_some()
     }
 
-    /// The port of the MSRs that `cpus` share.
-    pub fn domain(&mut self, cpus: CpuList) -> Port {
-        let at = self.domains.iter().position(|domain| domain.cpus == cpus).unwrap_or_else(|| {
-            self.domains.push(Domain { through: self.choose(&cpus), cpus });
+    /// The port of the MSRs that `cpus` share, which are those of `die` or else of an L3 cache.
+    pub fn domain(&mut self, die: Option<Die>, cpus: CpuList) -> Port {
+        let at = self.domains.iter().position(|it| it.die == die && it.cpus == cpus).unwrap_or_else(|| {
+            self.domains.push(Domain { die, through: self.choose(&cpus), cpus });
             self.domains.len() - 1
         });
         Port::Domain(at as u32)

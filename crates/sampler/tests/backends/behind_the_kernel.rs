@@ -77,6 +77,18 @@ fn a_takeover_is_found_on_every_model_and_marked_back_to_the_last_check() {
 }
 
 #[test]
+fn a_takeover_is_found_on_a_cpu_that_has_only_just_come_online() {
+    let node = Node::new(Spec { offline: vec![95], ..Spec::of(Chip::SkylakeSp) });
+    let mut rig = Rig::on(node, &by_default(&[FILLS]));
+    rig.node.set_online(95, true);
+    rig.ticks(1);
+    rig.node.poke("core.95.ctl0", 0x43_00C4);
+    rig.ticks(40);
+    let column = rig.columns(FILLS)[95];
+    assert!(rig.history(column)[1..].iter().all(|&flag| flag == Flag::TAKEN_OVER), "{:?}", rig.history(column));
+}
+
+#[test]
 fn a_tool_that_puts_our_events_on_each_others_counters_is_not_taken_for_the_kernel() {
     let mut rig = Rig::on(Node::new(small()), &by_default(&[READS, WRITES]));
     rig.ticks(3);

@@ -107,6 +107,23 @@ fn a_socket_that_comes_online_late_stays_uncounted_until_the_sampler_is_reopened
 }
 
 #[test]
+fn a_chiplet_that_comes_online_late_stays_uncounted_until_the_sampler_is_reopened() {
+    let spec = Spec { sockets: 1, cores: 16, slices: 2, smt: false, ..Spec::of(Chip::Zen4) };
+    for backend in [BackendChoice::Direct, BackendChoice::Perf] {
+        let node = Node::new(Spec { offline: (7..16).collect(), ..spec.clone() });
+        let mut sampling = Sampling::start(&node, &Settings { backend, ..counting("L3_LOOKUPS.ALL") });
+        let mut bring_online = |cpu| {
+            node.set_online(cpu, true);
+            sampling.mark();
+            (parts(&sampling), sampling.sampler.take_needs_reopening())
+        };
+        assert_eq!(bring_online(7), (vec![], false));
+        let cache = Place { socket: Some(0), ..Place::of_kind(PlaceKind::Box) };
+        assert_eq!(bring_online(8), (vec![(cache, Presence::Hidden)], true));
+    }
+}
+
+#[test]
 fn each_die_is_a_place_and_one_with_no_cpu_online_is_named() {
     let sampling = Sampling::start(&two_dies(&[]), &counting("cpu.user"));
     assert_eq!(Vec::from_iter(sampling.header.topology.dies()), [(0, 0), (0, 1), (1, 0), (1, 1)]);

@@ -85,14 +85,14 @@ impl Discovery {
         }
     }
 
-    fn shared_by(&mut self, cpus: CpuList) -> Result<Port, String> {
+    fn shared_by(&mut self, die: Option<Die>, cpus: CpuList) -> Result<Port, String> {
         let reason = format!("its MSRs are reached only through CPUs {cpus}, which are excluded");
-        Some(self.bus.domain(cpus)).filter(|&port| self.bus.reaches(port)).ok_or(reason)
+        Some(self.bus.domain(die, cpus)).filter(|&port| self.bus.reaches(port)).ok_or(reason)
     }
 
     /// The way to the MSRs that the CPUs of a die share.
     pub fn die_port(&mut self, die: Die) -> Result<Port, String> {
-        self.shared_by(die.cpus(&self.node.topology).map(|cpu| cpu.id).collect())
+        self.shared_by(Some(die), die.cpus(&self.node.topology).map(|cpu| cpu.id).collect())
     }
 
     fn find_on(&mut self, die: Die, boxes: &Boxes, found: &mut UnitBoxes) -> Result<(), String> {
@@ -115,7 +115,7 @@ impl Discovery {
             }
             Find::AmdL3 => (0..)
                 .zip(self.l3_domains(die)?)
-                .for_each(|(index, cpus)| add(Some(index), self.shared_by(cpus), 0)),
+                .for_each(|(index, cpus)| add(Some(index), self.shared_by(None, cpus), 0)),
             Find::Pci { functions, all } => {
                 for (index, &(device, function, id)) in (0..).zip(functions) {
                     let fits = |it: &Function| (it.address.device, it.address.function) == (device, function);

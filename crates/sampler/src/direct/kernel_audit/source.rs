@@ -115,10 +115,12 @@ impl AuditedPerf {
         started.count() > 0
     }
 
-    /// Call this after events were started. It returns whether there are new controls to watch.
-    fn find_new_events(&mut self) -> bool {
+    /// Every step that can start an event ends with this.
+    fn watch_new_events(&mut self) {
         let find = |it: &mut WatchedBox| it.find_new(&self.bus, &self.perf.contexts[it.context]);
-        self.boxes.iter_mut().map(find).filter(|&has_new| has_new).count() > 0
+        if self.boxes.iter_mut().map(find).filter(|&has_new| has_new).count() > 0 {
+            self.update_watch();
+        }
     }
 
     fn update_watch(&mut self) {
@@ -165,10 +167,7 @@ impl Source for AuditedPerf {
         }
         let mut changed = !searched.is_empty();
         if let Some(perf) = machine.perf() {
-            if self.start_held_back(perf, &mut audit) {
-                self.find_new_events();
-                changed = true;
-            }
+            changed |= self.start_held_back(perf, &mut audit);
             // A program that has only just taken a counter may be half way through setting it up.
             for (_, watched) in self.boxes.iter_mut().enumerate().filter(|(at, _)| !searched.contains(at)) {
                 changed |=
@@ -183,6 +182,7 @@ impl Source for AuditedPerf {
         }
         rounds::warn(audit.doubts[earlier_doubts..].iter().map(|doubt| &doubt.detail));
         self.perf.audit(audit);
+        self.watch_new_events();
         let watched = self.boxes.iter().enumerate().filter(|&(at, _)| self.rounds.is_watching(at));
         watched.map(|(_, watched)| watched.checked).min().unwrap_or(sequence)
     }
@@ -198,6 +198,7 @@ impl Source for AuditedPerf {
             self.doubts.push(Doubt { series, after, through: after, flag: Flag::HOTPLUG, detail });
         }
         self.perf.hotplug(node, online);
+        self.watch_new_events();
     }
 
     fn pause(&mut self) -> Result<(), String> {
@@ -223,7 +224,7 @@ impl Source for AuditedPerf {
         for (context, starts) in self.perf.contexts.iter_mut().zip(starts) {
             if starts { context.resume(perf) } else { context.hold_back(perf) }
         }
-        self.find_new_events();
+        self.watch_new_events();
         self.update_watch();
     }
 
@@ -238,8 +239,6 @@ impl Source for AuditedPerf {
             self.update_watch();
         }
         self.perf.activate(events);
-        if self.find_new_events() {
-            self.update_watch();
-        }
+        self.watch_new_events();
     }
 }
