@@ -1,6 +1,6 @@
 //! Profiles: named lists of events and metrics, in TOML.
 
-use std::{collections::BTreeMap, ops::Range, path::Path};
+use std::{collections::BTreeMap, ops::Range, path::Path, sync::OnceLock};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use hwtally_model::Bounds;
@@ -76,15 +76,14 @@ impl Profile {
 
     /// Whether `name` is `other`, or a built-in profile that includes it.
     pub fn includes(name: &str, other: &str) -> bool {
-        let included =
-            || Profile::builtin(name).and_then(Result::ok).map(|it| it.included).unwrap_or_default();
-        name == other || included().iter().any(|it| Profile::includes(&it.name, other))
+        let mut included = Profile::builtin(name).into_iter().flat_map(|it| &it.included);
+        name == other || included.any(|it| Profile::includes(&it.name, other))
     }
 
     /// A built-in profile, or else the file at that path.
     pub fn load(name_or_path: &str) -> Result<Profile, Error> {
         if let Some(builtin) = Profile::builtin(name_or_path) {
-            return builtin;
+            return Ok(builtin.clone());
         }
         if !name_or_path.contains(['/', '.']) && !Path::new(name_or_path).exists() {
             return Err(Error::Wrong(no_such_profile(name_or_path)));
@@ -92,9 +91,11 @@ impl Profile {
         Profile::parse(name_or_path, read_text(Path::new(name_or_path), MAX_BYTES)?)
     }
 
-    fn builtin(name: &str) -> Option<Result<Profile, Error>> {
-        let &(name, text) = BUILTIN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
-        Some(Profile::parse(name, text.into()))
+    fn builtin(name: &str) -> Option<&'static Profile> {
+        static PARSED: [OnceLock<Profile>; BUILTIN.len()] = [const { OnceLock::new() }; _];
+        let at = BUILTIN.iter().position(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        let parse = || Profile::parse(BUILTIN[at].0, BUILTIN[at].1.into());
+        Some(PARSED[at].get_or_init(|| parse().expect("tests read each built-in profile")))
     }
 
     /// A profile from its text. `name` stands for it in messages and recordings.
@@ -104,10 +105,10 @@ impl Profile {
         profile.contents = toml::from_str(&profile.text)
             .map_err(|error| profile.error_at(error.span().unwrap_or_default(), error.message()))?;
         for name in &profile.contents.include {
-            let unknown = || Err(profile.error_at(name.span(), &no_such_profile(name.get_ref())));
-            let included = Profile::builtin(name.get_ref()).unwrap_or_else(unknown)?;
-            if !profile.included.contains(&included) {
-                profile.included.push(included);
+            let unknown = || profile.error_at(name.span(), &no_such_profile(name.get_ref()));
+            let included = Profile::builtin(name.get_ref()).ok_or_else(unknown)?;
+            if !profile.included.contains(included) {
+                profile.included.push(included.clone());
             }
         }
         for (name, metric) in &profile.contents.metrics {

@@ -70,6 +70,19 @@ pub struct Header {
 }
 
 impl Header {
+    /// The positions of each event's series, in the order of the events' first. A job's own are left out.
+    pub fn events(&self) -> Vec<Vec<usize>> {
+        let (mut numbers, mut events) = (foldhash::HashMap::default(), Vec::<Vec<usize>>::new());
+        for (position, series) in self.series.iter().enumerate().filter(|(_, it)| it.place.window.is_none()) {
+            let number = *numbers.entry(series.event_key()).or_insert_with(|| {
+                events.push(Vec::new());
+                events.len() - 1
+            });
+            events[number].push(position);
+        }
+        events
+    }
+
     /// A copy of all but its series.
     pub fn with_series(&self, series: Vec<Series>) -> Header {
         Header {

@@ -107,7 +107,9 @@ impl<'a> Splitter<'a> {
             located.iter_mut().filter(|it| vague.contains(&it.0.socket)).for_each(|it| it.0.index = None);
         }
         let mut split: BTreeMap<RowPlace, Vec<usize>> = BTreeMap::new();
-        located.into_iter().for_each(|(location, at)| split.entry(location).or_default().push(at));
+        for alike in located.chunk_by(|a, b| a.0 == b.0) {
+            split.entry(alike[0].0.clone()).or_default().extend(alike.iter().map(|it| it.1));
+        }
 
         // A CPU that is not counted, and whose location is not wholly known, may be missing from any sum
         // that it could belong to.
@@ -203,12 +205,7 @@ impl Group {
 
 /// The positions of each event's series, ordered by unit and then as in the header. A job's own are left out.
 pub(crate) fn events(header: &Header) -> Vec<Vec<usize>> {
-    let (mut numbers, mut events) = (HashMap::new(), Vec::<Vec<usize>>::new());
-    for (position, series) in header.series.iter().enumerate().filter(|(_, it)| it.place.window.is_none()) {
-        let number = *numbers.entry(series.event_key()).or_insert(events.len());
-        events.resize_with(events.len().max(number + 1), Vec::new);
-        events[number].push(position);
-    }
+    let mut events = header.events();
     events.sort_by_key(|members| header.series[members[0]].unit);
     events
 }

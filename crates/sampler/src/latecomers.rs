@@ -35,7 +35,10 @@ impl Latecomers {
             if opens(cpu, |a, b| (a.socket, a.die) == (b.socket, b.die)) {
                 found.insert((None, topology.die_place(cpu.socket, cpu.die)));
             } else if self.counts_l3 && opens(cpu, |a, b| a.l3 == b.l3) {
-                found.insert((Some(Unit::L3), Place { socket: Some(cpu.socket), ..Place::of_kind(PlaceKind::Box) }));
+                found.insert((
+                    Some(Unit::L3),
+                    Place { socket: Some(cpu.socket), ..Place::of_kind(PlaceKind::Box) },
+                ));
             }
         }
         let why = "its first CPU came online after the start, so its uncore was not counted";

@@ -1,9 +1,6 @@
 //! The order of the steps that make a sample. Each step has a module of its own.
 
-use std::{
-    collections::BTreeMap,
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use hwtally_hw::{clock, unseen};
 use hwtally_model::{Doubt, Flag, Header, PlaceKind, Sample, WindowId};

@@ -60,9 +60,11 @@ impl DoubtCursor {
     /// If there is one, they must be those of all series. It follows [`DoubtCursor::apply`] for the sample after
     /// the summary.
     pub fn apply_to_summary(&self, summary: &Summary, tallies: &mut [(usize, Tally)]) {
-        for (series, tally) in tallies.iter_mut().filter(|(_, tally)| tally.detail.is_none()) {
+        for (series, tally) in tallies.iter_mut().filter(|(_, tally)| tally.extras().detail.is_none()) {
             let explains = |(flag, _): &&(Flag, _)| tally.flags.0 & Flags::only(*flag).0 != 0;
-            tally.detail = self.latest[*series].as_ref().filter(explains).cloned();
+            if let Some(detail) = self.latest[*series].as_ref().filter(explains) {
+                tally.extras_mut().detail = Some(detail.clone());
+            }
         }
         for doubt in self.late(summary) {
             let detail: Arc<str> = doubt.detail.as_str().into();
@@ -72,7 +74,8 @@ impl DoubtCursor {
                 };
                 let flags = Flags(tally.flags.0 | Flags::only(doubt.flag).0);
                 let kept = if doubt.flag.has_value() { tally.clone() } else { Tally::default() };
-                *tally = Tally { flags, detail: Some((doubt.flag, detail.clone())), ..kept };
+                *tally = Tally { flags, ..kept };
+                tally.extras_mut().detail = Some((doubt.flag, detail.clone()));
             }
         }
     }

@@ -43,5 +43,5 @@ pub use intervals::{Hole, Interval, Intervals};
 pub use names::spell_host;
 pub use read::{Damage, DamageKind, Namesakes, Recording, Referee, RunSpan, Samples, Standing, Verification};
 pub use sum::{Moment, Sum};
-pub use tally::{Flags, Levels, Tally};
+pub use tally::{Extras, Flags, Levels, Tally};
 pub use write::{Options, Space, Writer};

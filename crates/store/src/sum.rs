@@ -60,7 +60,7 @@ impl Sum {
 
     /// Starts again with no intervals.
     pub fn clear(&mut self) {
-        self.tallies.fill_with(Tally::default);
+        self.tallies.iter_mut().for_each(Tally::clear);
         *self = Sum { tallies: std::mem::take(&mut self.tallies), ..Sum::default() };
     }
 
@@ -142,10 +142,9 @@ impl Sum {
 
     /// Restates its times in the ticks of a TSC that is `factor` times as fast.
     pub fn rescale(&mut self, factor: f64) {
-        let times = self
-            .tallies
-            .iter_mut()
-            .flat_map(|it| [&mut it.ticks, &mut it.multiplexed_out, &mut it.rotated_out]);
+        let times = self.tallies.iter_mut().flat_map(|Tally { ticks, extras, .. }| {
+            extras.iter_mut().flat_map(|it| [&mut it.multiplexed_out, &mut it.rotated_out]).chain([ticks])
+        });
         times.chain([&mut self.ticks]).for_each(|ticks| *ticks = (*ticks as f64 * factor).round() as u64);
     }
 
@@ -186,34 +185,40 @@ impl Tally {
                 let count = part.of(whole);
                 self.count += u128::from(count);
                 if part != Fraction::WHOLE {
-                    self.slack[0] += u128::from(count);
-                    self.slack[1] += u128::from(whole - count);
+                    let slack = &mut self.extras_mut().slack;
+                    slack[0] += u128::from(count);
+                    slack[1] += u128::from(whole - count);
                 }
             }
             Kind::Gauge => {
                 let (level, weight) = (value.cast_signed(), ticks.max(1));
                 let weighted = i128::from(level) * i128::from(weight);
-                Levels::merge(&mut self.levels, Levels { weighted, weight, min: level, max: level });
+                Levels::merge(
+                    &mut self.extras_mut().levels,
+                    Levels { weighted, weight, min: level, max: level },
+                );
             }
-            Kind::Bits => self.bits |= value,
+            Kind::Bits => self.extras_mut().bits |= value,
         }
     }
 
     fn note(&mut self, interval: &Interval, series: usize, ticks: u64) {
         let flag = interval.flags[series];
         self.flags.insert(flag);
-        if self.detail.is_none() {
-            self.detail = interval.detail(series).map(|detail| (flag, detail.clone()));
+        if let Some(detail) = interval.detail(series) {
+            self.extras_mut().detail.get_or_insert_with(|| (flag, detail.clone()));
         }
         if let Some(percent) = flag.coverage() {
             let out = u128::from(ticks) * u128::from(100 - percent) / 100;
-            self.multiplexed_out = self.multiplexed_out.saturating_add(out as u64);
+            let extras = self.extras_mut();
+            extras.multiplexed_out = extras.multiplexed_out.saturating_add(out as u64);
         } else if flag == Flag::ROTATED_OUT {
-            self.rotated_out = self.rotated_out.saturating_add(ticks);
-            self.rotated_intervals += 1;
+            let extras = self.extras_mut();
+            extras.rotated_out = extras.rotated_out.saturating_add(ticks);
+            extras.rotated_intervals += 1;
         } else if flag == Flag::OFFLINE && interval.shapes[series].is_of_cpu {
             // Any other place goes on working while the CPU that reads it is offline.
-            self.absent_intervals += 1;
+            self.extras_mut().absent_intervals += 1;
         }
     }
 }

@@ -10,7 +10,7 @@ use hwtally_model::{Flag, Sample, Sequence};
 use crate::{
     content::Revision,
     shape::Outline,
-    tally::{Flags, Levels, Tally},
+    tally::{Extras, Flags, Levels, Tally},
     varint::{put, take},
 };
 
@@ -109,21 +109,22 @@ impl Summary {
 
     /// The order of the words is part of the format.
     fn words_of(&mut self, tally: &Tally) -> [u64; WORDS] {
-        let (flag, detail) = tally.detail.as_ref().map_or((0, 0), |(flag, text)| {
+        let extras = tally.extras();
+        let (flag, detail) = extras.detail.as_ref().map_or((0, 0), |(flag, text)| {
             let known = self.details.iter().rposition(|known| known == text);
             self.details.extend(known.is_none().then(|| text.clone()));
             (flag.0.into(), known.map_or(self.details.len(), |at| at + 1) as u64)
         });
-        let levels = tally.levels.unwrap_or(Levels { weighted: 0, weight: 0, min: 0, max: 0 });
+        let levels = extras.levels.unwrap_or(Levels { weighted: 0, weight: 0, min: 0, max: 0 });
         [
             tally.count as u64,
             tally.ticks,
             tally.intervals,
             tally.flags.0,
-            tally.multiplexed_out,
-            tally.rotated_out,
-            tally.rotated_intervals,
-            tally.absent_intervals,
+            extras.multiplexed_out,
+            extras.rotated_out,
+            extras.rotated_intervals,
+            extras.absent_intervals,
             u64::from(tally.polled[0]) | u64::from(tally.polled[1]) << 1,
             flag,
             detail,
@@ -132,7 +133,7 @@ impl Summary {
             levels.max.cast_unsigned(),
             levels.weighted as u64,
             (levels.weighted >> 64) as u64,
-            tally.bits,
+            extras.bits,
             (tally.count >> 64) as u64,
         ]
     }
@@ -147,12 +148,7 @@ impl Summary {
         let text = (detail as usize).checked_sub(1).and_then(|at| self.details.get(at));
         let (weighted, min, max) =
             (wide(weighted_high, weighted).cast_signed(), min.cast_signed(), max.cast_signed());
-        Tally {
-            count: wide(count_high.min(self.thinned), count),
-            ticks,
-            intervals: intervals.min(most),
-            polled: [polled & 1 != 0, polled & 2 != 0],
-            flags: Flags(flags),
+        let extras = Extras {
             detail: text.map(|text| (Flag(flag as u8), text.clone())),
             absent_intervals: absent.min(most),
             multiplexed_out,
@@ -161,6 +157,14 @@ impl Summary {
             slack: [0; 2],
             levels: (weight > 0).then_some(Levels { weighted, weight, min, max }),
             bits,
+        };
+        Tally {
+            count: wide(count_high.min(self.thinned), count),
+            ticks,
+            intervals: intervals.min(most),
+            polled: [polled & 1 != 0, polled & 2 != 0],
+            flags: Flags(flags),
+            extras: extras.boxed(),
         }
     }
 }

@@ -71,9 +71,8 @@ impl Levels {
     }
 }
 
-/// The first four fields stay together, so that an ordinary interval touches one cache line.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[repr(C)]
+/// It fills one cache line, since reports hold many for each series.
+#[derive(Clone, Debug, Default, Eq)]
 pub struct Tally {
     /// The sum over the intervals that have a value.
     pub count: u128,
@@ -85,7 +84,14 @@ pub struct Tally {
     pub polled: [bool; 2],
     /// Every flag that was met, but `OK` and `POLLED`.
     pub flags: Flags,
-    /// What a doubt said about one of those flags.
+    /// `None` stands for the default.
+    pub extras: Option<Box<Extras>>,
+}
+
+/// What a counter that counted all the time has no use for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Extras {
+    /// What a doubt said about one of the flags.
     pub detail: Option<(Flag, Arc<str>)>,
     /// The number of intervals in which the place was not there: its CPU offline, or its device unplugged.
     pub absent_intervals: u64,
@@ -102,57 +108,24 @@ pub struct Tally {
     pub bits: u64,
 }
 
-impl Tally {
-    pub fn has_value(&self) -> bool {
-        self.intervals > 0
+impl Extras {
+    pub const NONE: Extras = Extras {
+        detail: None,
+        absent_intervals: 0,
+        multiplexed_out: 0,
+        rotated_out: 0,
+        rotated_intervals: 0,
+        slack: [0; 2],
+        levels: None,
+        bits: 0,
+    };
+
+    /// As a tally holds them.
+    pub fn boxed(self) -> Option<Box<Extras>> {
+        (self != Extras::NONE).then(|| self.into())
     }
 
-    /// What it can be said to hold of `part` of its time, if the counts were spread evenly.
-    pub(crate) fn part(&self, part: Fraction) -> Tally {
-        let count = u64::try_from(self.count).map_or_else(
-            |_| (self.count as f64 * (part.to - part.from)) as u128,
-            |count| part.of(count).into(),
-        );
-        let count = count.min(self.count);
-        let scaled = |levels: Levels| {
-            let weight = part.of(levels.weight).max(1);
-            Levels { weighted: (levels.mean() * weight as f64) as i128, weight, ..levels }
-        };
-        Tally {
-            count,
-            ticks: part.of(self.ticks),
-            multiplexed_out: part.of(self.multiplexed_out),
-            rotated_out: part.of(self.rotated_out),
-            slack: [count, self.count - count],
-            levels: self.levels.map(scaled),
-            ..self.clone()
-        }
-    }
-
-    /// Keeps `share` of it, rounded down so that shares never add up to more than the whole.
-    pub fn keep_share(&mut self, share: f64, why: Flag) {
-        if !self.has_value() {
-            return;
-        }
-        // A sum of rounded shares can pass 1 in its last bits.
-        let share = if share < 1.0 { share * (1.0 - 1e-12) } else { 1.0 };
-        self.count = ((self.count as f64 * share) as u128).min(self.count);
-        self.levels = self.levels.map(|Levels { weighted, weight, min, max }| {
-            let [min, max] = [min, max].map(|level| (level as f64 * share) as i64);
-            Levels { weighted: (weighted as f64 * share) as i128, weight, min, max }
-        });
-        self.flags.insert(why);
-    }
-
-    /// Adds the tally of the intervals that follow.
-    pub fn merge(&mut self, later: &Tally) {
-        if later.has_value() {
-            self.polled = [if self.has_value() { self.polled[0] } else { later.polled[0] }, later.polled[1]];
-        }
-        self.count = self.count.saturating_add(later.count);
-        self.ticks = self.ticks.wrapping_add(later.ticks);
-        self.intervals += later.intervals;
-        self.flags.0 |= later.flags.0;
+    fn merge(&mut self, later: &Extras) {
         if self.detail.is_none() {
             self.detail.clone_from(&later.detail);
         }
@@ -163,5 +136,90 @@ impl Tally {
         self.slack = [self.slack[0] + later.slack[0], self.slack[1] + later.slack[1]];
         later.levels.into_iter().for_each(|levels| Levels::merge(&mut self.levels, levels));
         self.bits |= later.bits;
+    }
+}
+
+impl PartialEq for Tally {
+    fn eq(&self, other: &Tally) -> bool {
+        let own = |it: &Tally| (it.count, it.ticks, it.intervals, it.polled, it.flags);
+        own(self) == own(other) && self.extras() == other.extras()
+    }
+}
+
+impl Tally {
+    #[inline]
+    pub fn has_value(&self) -> bool {
+        self.intervals > 0
+    }
+
+    #[inline]
+    pub fn extras(&self) -> &Extras {
+        static NONE: Extras = Extras::NONE;
+        self.extras.as_deref().unwrap_or(&NONE)
+    }
+
+    pub fn extras_mut(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_with(|| Extras::NONE.into())
+    }
+
+    /// Starts again with no intervals, in the memory that it has.
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        if let Some(extras) = &mut self.extras {
+            **extras = Extras::NONE;
+        }
+        let Tally { count, ticks, intervals, polled, flags, extras: _ } = self;
+        (*count, *ticks, *intervals, *polled, *flags) = (0, 0, 0, [false; 2], Flags(0));
+    }
+
+    /// What it can be said to hold of `part` of its time, if the counts were spread evenly.
+    pub(crate) fn part(&self, part: Fraction) -> Tally {
+        let count = u64::try_from(self.count).map_or_else(
+            |_| (self.count as f64 * (part.to - part.from)) as u128,
+            |count| part.of(count).into(),
+        );
+        let (count, whole) = (count.min(self.count), self.extras());
+        let scaled = |levels: Levels| {
+            let weight = part.of(levels.weight).max(1);
+            Levels { weighted: (levels.mean() * weight as f64) as i128, weight, ..levels }
+        };
+        let extras = Extras {
+            multiplexed_out: part.of(whole.multiplexed_out),
+            rotated_out: part.of(whole.rotated_out),
+            slack: [count, self.count - count],
+            levels: whole.levels.map(scaled),
+            ..whole.clone()
+        };
+        Tally { count, ticks: part.of(self.ticks), extras: extras.boxed(), ..*self }
+    }
+
+    /// Keeps `share` of it, rounded down so that shares never add up to more than the whole.
+    pub fn keep_share(&mut self, share: f64, why: Flag) {
+        if !self.has_value() {
+            return;
+        }
+        // A sum of rounded shares can pass 1 in its last bits.
+        let share = if share < 1.0 { share * (1.0 - 1e-12) } else { 1.0 };
+        self.count = ((self.count as f64 * share) as u128).min(self.count);
+        if let Some(levels) = self.extras.as_mut().and_then(|extras| extras.levels.as_mut()) {
+            [levels.min, levels.max] = [levels.min, levels.max].map(|level| (level as f64 * share) as i64);
+            levels.weighted = (levels.weighted as f64 * share) as i128;
+        }
+        self.flags.insert(why);
+    }
+
+    /// Adds the tally of the intervals that follow.
+    #[inline]
+    pub fn merge(&mut self, later: &Tally) {
+        if later.has_value() {
+            self.polled = [if self.has_value() { self.polled[0] } else { later.polled[0] }, later.polled[1]];
+        }
+        self.count = self.count.saturating_add(later.count);
+        self.ticks = self.ticks.wrapping_add(later.ticks);
+        self.intervals += later.intervals;
+        self.flags.0 |= later.flags.0;
+        if let Some(extras) = &later.extras {
+            self.extras_mut().merge(extras);
+        }
     }
 }

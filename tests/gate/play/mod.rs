@@ -232,9 +232,11 @@ impl Player<'_> {
     fn hotplug(&mut self, cpu: u32, online: bool) {
         let die = self.hardware.seats[cpu as usize].socket;
         let is_direct = self.history.configs().all(|config| config.backend == BackendChoice::Direct);
-        let mut others = (0..).zip(&self.hardware.seats).filter(|&(other, _)| other != cpu && self.may_use(other));
+        let mut others =
+            (0..).zip(&self.hardware.seats).filter(|&(other, _)| other != cpu && self.may_use(other));
         let is_alone = !others.any(|(_, seat)| seat.socket == die && seat.online);
-        let is_new_die = !self.seen_dies.contains(&die) || self.may_use(cpu) && !self.reached_dies.contains(&die);
+        let is_new_die =
+            !self.seen_dies.contains(&die) || self.may_use(cpu) && !self.reached_dies.contains(&die);
         // A CPU that is back before the next sample has lost its controls unseen, as in a takeover.
         let since_sample = self.judge.truth.during(Span { from: self.last_sample, to: self.now() });
         let is_back_unseen = online && since_sample.iter().any(|spell| spell.seats[cpu as usize].online);

@@ -26,7 +26,7 @@ const SYMBOLS: [(&str, &str); 21] = [
 
 /// Every token with its place in `text`; the last is [`Token::End`].
 pub(super) fn tokens(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, FormulaError> {
-    let mut tokens = Vec::new();
+    let mut tokens = Vec::with_capacity(16);
     let mut rest = text.trim_start();
     while !rest.is_empty() {
         let start = text.len() - rest.len();
@@ -39,9 +39,6 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, Formu
 }
 
 fn first_token(text: &str) -> Result<(Token<'_>, usize), String> {
-    if let Some((spelling, symbol)) = SYMBOLS.iter().find(|(spelling, _)| text.starts_with(spelling)) {
-        return Ok((Token::Symbol(symbol), spelling.len()));
-    }
     match text.chars().next().unwrap_or_default() {
         '#' if text.starts_with("#NA") => Ok((Token::Number(f64::NAN), 3)),
         quote @ ('"' | '\'') => {
@@ -53,7 +50,11 @@ fn first_token(text: &str) -> Result<(Token<'_>, usize), String> {
             let word = word(text);
             Ok((Token::Word(word), word.len()))
         }
-        other => Err(format!("{other:?} has no meaning here; put an unusual event name in quotes")),
+        other => match SYMBOLS.iter().find(|(it, _)| it.as_bytes()[0] == other as u8 && text.starts_with(it))
+        {
+            Some((spelling, symbol)) => Ok((Token::Symbol(symbol), spelling.len())),
+            None => Err(format!("{other:?} has no meaning here; put an unusual event name in quotes")),
+        },
     }
 }
 
@@ -61,28 +62,28 @@ fn is_in_word(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '.' | ':')
 }
 
-fn leading(text: &str, is_part: impl Fn(char) -> bool) -> &str {
-    &text[..text.find(|character| !is_part(character)).unwrap_or(text.len())]
+fn leading_word(text: &str) -> &str {
+    &text[..text.bytes().take_while(|&byte| is_in_word(byte.into())).count()]
 }
 
 /// A hyphen is a minus sign, except inside one of perf's own names such as `page-faults`.
 fn word(text: &str) -> &str {
-    let plain = leading(text, is_in_word);
+    let plain = leading_word(text);
     if !text[plain.len()..].starts_with('-') {
         return plain;
     }
     let names = tables::hyphenated_names().filter_map(|name| {
         let (start, after) = text.split_at_checked(name.len())?;
         (start.eq_ignore_ascii_case(name) && (after.starts_with(':') || !after.starts_with(is_in_word)))
-            .then(|| &text[..name.len() + leading(after, is_in_word).len()])
+            .then(|| &text[..name.len() + leading_word(after).len()])
     });
     names.max_by_key(|name| name.len()).unwrap_or(plain)
 }
 
 fn number(text: &str) -> Result<(Token<'_>, usize), String> {
-    let mut length = leading(text, is_in_word).len();
+    let mut length = leading_word(text).len();
     if text[..length].ends_with(['e', 'E']) && text[length..].starts_with(['+', '-']) {
-        length += 1 + leading(&text[length + 1..], is_in_word).len();
+        length += 1 + leading_word(&text[length + 1..]).len();
     }
     let digits = &text[..length];
     let value = digits.parse().ok().filter(|value: &f64| value.is_finite());

@@ -1,6 +1,8 @@
 //! A Pratt parser that writes postfix steps, so that evaluation needs no recursion.
 
-use std::{collections::HashMap, ops::Range};
+use std::ops::Range;
+
+use foldhash::HashMap;
 
 use super::{
     Formula, FormulaError, Operator, Step, Term,
@@ -30,16 +32,16 @@ fn infix(symbol: &str) -> Option<(Operator, u8)> {
 }
 
 pub(super) fn constant(word: &str) -> Option<Term> {
-    Some(match word.to_ascii_lowercase().as_str() {
-        "seconds" => Term::Seconds,
-        "tsc_hz" => Term::TscHz,
-        "threads_per_core" => Term::ThreadsPerCore,
-        "cores_per_socket" => Term::CoresPerSocket,
-        "slots_per_cycle" => Term::SlotsPerCycle,
-        "peak_flops" => Term::PeakFlops,
-        "peak_bandwidth" => Term::PeakBandwidth,
-        _ => return None,
-    })
+    const CONSTANTS: [(&str, Term); 7] = [
+        ("seconds", Term::Seconds),
+        ("tsc_hz", Term::TscHz),
+        ("threads_per_core", Term::ThreadsPerCore),
+        ("cores_per_socket", Term::CoresPerSocket),
+        ("slots_per_cycle", Term::SlotsPerCycle),
+        ("peak_flops", Term::PeakFlops),
+        ("peak_bandwidth", Term::PeakBandwidth),
+    ];
+    CONSTANTS.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)).map(|&(_, term)| term)
 }
 
 pub(super) fn is_keyword(word: &str) -> bool {
@@ -48,7 +50,7 @@ pub(super) fn is_keyword(word: &str) -> bool {
 
 pub(super) fn parse(text: &str) -> Result<Formula, FormulaError> {
     let formula = Formula { steps: Vec::new(), events: Vec::new() };
-    let mut parser = Parser { text, tokens: tokens(text)?, at: 0, positions: HashMap::new(), formula };
+    let mut parser = Parser { text, tokens: tokens(text)?, at: 0, positions: HashMap::default(), formula };
     parser.expression(0, 0)?;
     if parser.peek() != Token::End {
         return Err(parser.expected("an operator"));

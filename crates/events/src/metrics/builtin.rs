@@ -44,11 +44,12 @@ impl Builtin {
 
     /// Its formulas on a CPU with this Arm core, if any, best first.
     pub(super) fn formulas(&self, core: Option<&'static ArmCore>) -> &'static [ParsedFormula] {
-        // Every report asks for every metric, so each core's formulas are parsed only once.
-        static PARSED: [OnceLock<HashMap<&str, Vec<ParsedFormula>>>; arm::CORE_COUNT + 1] =
-            [const { OnceLock::new() }; _];
-        let parse_all = || BUILTIN.iter().map(|metric| (metric.name, metric.parse(core))).collect();
-        &PARSED[core.map_or(arm::CORE_COUNT, ArmCore::position)].get_or_init(parse_all)[self.name]
+        // Every report asks for every metric, so each formula is parsed only once for each core.
+        type OfCore = HashMap<&'static str, OnceLock<Vec<ParsedFormula>>>;
+        static PARSED: [OnceLock<OfCore>; arm::CORE_COUNT + 1] = [const { OnceLock::new() }; _];
+        let unparsed = || BUILTIN.iter().map(|metric| (metric.name, OnceLock::new())).collect();
+        let of_core = PARSED[core.map_or(arm::CORE_COUNT, ArmCore::position)].get_or_init(unparsed);
+        of_core[self.name].get_or_init(|| self.parse(core))
     }
 
     fn parse(&self, core: Option<&'static ArmCore>) -> Vec<ParsedFormula> {

@@ -4,11 +4,12 @@ mod builtin;
 mod derived;
 mod node;
 
-use std::collections::HashMap;
-
 use builtin::ParsedFormula;
 pub use builtin::{BUILTIN, Builtin};
-use hwtally_model::{Bounds, Dimension, Header, Kind, MetricDefinition, PlaceKind, Series, Unit};
+use foldhash::{HashMap, HashMapExt};
+use hwtally_model::{
+    Bounds, CpuIdentity, Dimension, Header, Kind, MetricDefinition, PlaceKind, Series, Unit,
+};
 
 pub use node::NodeFacts;
 pub(crate) use node::threads_per_core;
@@ -135,6 +136,11 @@ pub fn available(header: &Header) -> Vec<(Metric, Result<Bound, String>)> {
     all
 }
 
+/// Does ahead of time what the first call of [`available`] would.
+pub fn prepare(cpu: &CpuIdentity) {
+    BUILTIN.iter().for_each(|metric| _ = metric.formulas(ArmCore::identify(cpu)));
+}
+
 /// A header's events, as the positions of their series, by names in lower case.
 struct Recorded<'a> {
     header: &'a Header,
@@ -147,17 +153,13 @@ struct Recorded<'a> {
 
 impl<'a> Recorded<'a> {
     fn new(header: &'a Header) -> Self {
+        let events = header.events();
         let by = |name_of: fn(&Series) -> Option<&String>| {
-            let mut events = HashMap::<_, Vec<usize>>::new();
-            for (position, series) in header.series.iter().enumerate() {
-                let Some(name) = name_of(series).filter(|_| series.place.window.is_none()) else { continue };
-                let positions = events.entry(name.to_ascii_lowercase()).or_default();
-                // Where several events answer to a name, the first has it.
-                if positions.first().is_none_or(|&first| header.series[first].is_same_event(series)) {
-                    positions.push(position);
-                }
-            }
-            events
+            let named = |positions: &Vec<usize>| {
+                Some((name_of(&header.series[positions[0]])?.to_ascii_lowercase(), positions.clone()))
+            };
+            // Where several events answer to a name, the first has it.
+            events.iter().rev().filter_map(named).collect()
         };
         Recorded {
             header,

@@ -61,9 +61,10 @@ impl Amount {
     }
 
     /// The amount of one series, if it has a value. `seconds` converts ticks.
+    #[inline(always)]
     pub fn of(series: &Series, tally: &Tally, seconds: impl Fn(u64) -> f64) -> Option<Amount> {
         let (counted_seconds, all) =
-            (seconds(tally.ticks), seconds(tally.ticks.saturating_add(tally.rotated_out)));
+            (seconds(tally.ticks), seconds(tally.ticks.saturating_add(tally.extras().rotated_out)));
         let blank = Amount {
             kind: series.kind,
             is_averaged: series.quantity.is_averaged,
@@ -75,21 +76,22 @@ impl Amount {
         match series.kind {
             _ if !tally.has_value() => None,
             Kind::Counter => {
-                let made_up = match (tally.rotated_out, tally.ticks) {
+                let made_up = match (tally.extras().rotated_out, tally.ticks) {
                     (0, _) | (_, 0) => 0,
                     (out, counted) => (tally.count as f64 * out as f64 / counted as f64).round() as u128,
                 };
                 let (count, counted_value) =
                     (tally.count.saturating_add(made_up), tally.count as f64 * series.scale);
-                let (sum, rate) = (count as f64 * series.scale, counted_value / counted_seconds);
-                Some(Amount { count, slack: tally.slack, sum, counted_value, rate, ..blank })
+                let sum = if made_up == 0 { counted_value } else { count as f64 * series.scale };
+                let rate = counted_value / counted_seconds;
+                Some(Amount { count, slack: tally.extras().slack, sum, counted_value, rate, ..blank })
             }
-            Kind::Gauge => tally.levels.map(|levels| Amount {
+            Kind::Gauge => tally.extras().levels.map(|levels| Amount {
                 sum: levels.mean() * series.scale,
                 range: [levels.min, levels.max].map(|level| level as f64 * series.scale),
                 ..blank
             }),
-            Kind::Bits => Some(Amount { bits: tally.bits, ..blank }),
+            Kind::Bits => Some(Amount { bits: tally.extras().bits, ..blank }),
         }
     }
 
@@ -114,6 +116,7 @@ impl Amount {
         }
     }
 
+    #[inline]
     pub fn merge(&mut self, other: &Amount, across: Across) {
         self.count = self.count.saturating_add(other.count);
         self.slack = [0, 1].map(|side| self.slack[side].saturating_add(other.slack[side]));

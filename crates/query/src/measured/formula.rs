@@ -45,7 +45,7 @@ impl Measured {
         result.amount = value.ok().filter(|_| has_inputs).map(Amount::plain);
         match (value, worst) {
             (Err(no_value), _) if has_inputs => {
-                result.add_shortfall(Shortfall::new(Cause::Formula(no_value), None))
+                result.add_shortfall(Shortfall::new(Cause::Formula(no_value), None));
             }
             (_, Some((label, input))) => {
                 let of_input = |shortfall: &Shortfall| Shortfall {

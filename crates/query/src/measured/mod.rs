@@ -57,23 +57,30 @@ impl Measured {
     }
 
     /// Takes in one more place of its event.
-    pub(crate) fn add_place(&mut self, amount: Option<Amount>, expected: Coverage, counted: Coverage) {
+    #[inline]
+    pub(crate) fn add_place(&mut self, amount: Option<&Amount>, expected: Coverage, counted: Coverage) {
         self.add(amount, [expected, counted], Across::Places);
     }
 
-    fn add(&mut self, amount: Option<Amount>, [expected, counted]: [Coverage; 2], across: Across) {
+    #[inline(always)]
+    fn add(&mut self, amount: Option<&Amount>, [expected, counted]: [Coverage; 2], across: Across) {
         match (&mut self.amount, amount) {
-            (Some(sum), Some(more)) => sum.merge(&more, across),
-            (sum, more) => *sum = sum.or(more),
+            (Some(sum), Some(more)) => sum.merge(more, across),
+            (sum @ None, more) => *sum = more.copied(),
+            (Some(_), None) => {}
         }
         self.expected.merge(expected, across);
         self.counted.merge(counted, across);
     }
 
-    pub(crate) fn add_shortfall(&mut self, shortfall: Shortfall) {
+    /// Gives the shortfall that now holds it.
+    pub(crate) fn add_shortfall(&mut self, shortfall: Shortfall) -> &mut Shortfall {
         match self.shortfalls.binary_search_by(|known| known.order().cmp(&shortfall.order())) {
-            Ok(at) => self.shortfalls[at].merge(shortfall),
-            Err(at) => self.shortfalls.insert(at, shortfall),
+            Ok(at) => {
+                self.shortfalls[at].merge(shortfall);
+                &mut self.shortfalls[at]
+            }
+            Err(at) => self.shortfalls.insert_mut(at, shortfall),
         }
     }
 
@@ -82,8 +89,8 @@ impl Measured {
         if self.event.is_none() || self.event != other.event {
             return Err(OtherEvent);
         }
-        self.add(other.amount, [other.expected, other.counted], across);
-        other.shortfalls.into_iter().for_each(|shortfall| self.add_shortfall(shortfall));
+        self.add(other.amount.as_ref(), [other.expected, other.counted], across);
+        other.shortfalls.into_iter().for_each(|shortfall| _ = self.add_shortfall(shortfall));
         Ok(())
     }
 

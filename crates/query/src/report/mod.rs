@@ -14,8 +14,8 @@ use serde::Serialize;
 pub use window::{Edges, WindowRow, WindowRows, timestamp};
 
 use crate::{
-    By, CounterRow, Digest, Group, Inside, MetricRow, Metrics, RankRow, RegionRow, Result, Rows, Scope,
-    ScopeKind, Selection, Selector, Totals, groups,
+    By, CounterRow, Digest, Group, Inside, Measured, MetricRow, Metrics, RankRow, RegionRow, Result, Rows,
+    Scope, ScopeKind, Selection, Selector, Totals, groups,
 };
 
 #[derive(Clone, Debug, Serialize)]
@@ -65,12 +65,19 @@ impl Report {
         by: By,
     ) -> Result<Report> {
         let header = totals.header();
-        let row = |group: Group| {
-            let measured = totals.measure(&group);
-            CounterRow { group, figure: measured.figure(), reason: measured.reason() }
+        let measure =
+            |by| Vec::from_iter(groups(header, by).into_iter().map(|group| (totals.measure(&group), group)));
+        let rows = |measured: Vec<(Measured, Group)>| {
+            let row =
+                |(it, group): (Measured, _)| CounterRow { group, figure: it.figure(), reason: it.reason() };
+            Vec::from_iter(measured.into_iter().map(row))
         };
-        let sockets =
-            groups(header, By::Socket).into_iter().filter(|it| by != By::Node && it.socket.is_some());
+        let (events, counters) = (measure(By::Node), rows(measure(by)));
+        let sockets = match by {
+            By::Node => Vec::new(),
+            By::Socket => counters.clone(),
+            _ => rows(measure(By::Socket)),
+        };
         let planned = Metrics::new(header, by);
         let metrics = planned.evaluate(totals);
 
@@ -79,7 +86,7 @@ impl Report {
             notes::on_selection(header, selection, by).into_iter().map(Note::from).collect();
         notes.extend(marking_note(&window).map(Note::from));
         notes.extend(notes::on_neighbours(recording, selection, totals)?.into_iter().map(Note::from));
-        notes.extend(notes::on_counters(totals));
+        notes.extend(notes::on_counters(totals, &events));
         notes.extend(notes::on_metrics(header, &metrics, &planned.refused));
         notes.extend(notes::on_gaps(recording, selection, totals)?.into_iter().map(Note::from));
         let inside = Inside::of(recording, selection, totals)?;
@@ -100,10 +107,13 @@ impl Report {
             regions,
             by,
             samples: selection.samples().into_inner().into(),
-            counters: groups(header, by).into_iter().map(row).collect(),
+            counters,
             metrics,
             notes,
-            summary: groups(header, By::Node).into_iter().chain(sockets).map(row).collect(),
+            summary: rows(events)
+                .into_iter()
+                .chain(sockets.into_iter().filter(|it| it.group.socket.is_some()))
+                .collect(),
             header: header.clone(),
         })
     }

@@ -10,7 +10,7 @@ use hwtally_store::Recording;
 
 use super::{note::Note, window::WindowRow};
 use crate::{
-    By, CounterRow, Group, MetricRow, Result, Rows, ScopeKind, Selection, Totals, groups, measured::Cause,
+    By, CounterRow, Group, Measured, MetricRow, Result, Rows, ScopeKind, Selection, Totals, measured::Cause,
 };
 
 /// How many things of one kind are named before the rest are only counted.
@@ -56,12 +56,11 @@ pub fn marking_note(window: &WindowRow) -> Option<String> {
 }
 
 /// Each sentence of a reason once, with the events that it touches; the worst and the widest first.
-pub fn on_counters(totals: &Totals) -> Vec<Note> {
-    let events = groups(totals.header(), By::Node);
+pub fn on_counters(totals: &Totals, of_node: &[(Measured, Group)]) -> Vec<Note> {
+    let events = Vec::from_iter(of_node.iter().map(|(_, event)| event));
     let mut general = BTreeMap::new();
     let mut touched: BTreeMap<_, (usize, BTreeSet<usize>)> = BTreeMap::new();
-    for (position, event) in events.iter().enumerate() {
-        let measured = totals.measure(event);
+    for (position, (measured, _)) in of_node.iter().enumerate() {
         for shortfall in measured.shortfalls() {
             let (cause, quality, text) = (shortfall.cause, shortfall.quality(), shortfall.text());
             if cause.touches_every_series() {
@@ -88,7 +87,7 @@ pub fn on_counters(totals: &Totals) -> Vec<Note> {
     let general =
         general.into_iter().map(|(text, quality)| Note::explaining(quality, "every counter", &text));
     let particular = stories.into_iter().map(|((Reverse((quality, _)), some, instances), sentences)| {
-        let names = name_events(&Vec::from_iter(some.into_iter().map(|position| &events[position])), &events);
+        let names = name_events(&Vec::from_iter(some.into_iter().map(|position| events[position])), &events);
         let place = instances.map(|instances| format!(" on {instances}")).unwrap_or_default();
         Note::explaining(quality, &(names + &place), &Vec::from_iter(sentences.into_values()).join(". "))
     });
@@ -98,7 +97,7 @@ pub fn on_counters(totals: &Totals) -> Vec<Note> {
 }
 
 /// Names a unit in the place of all its events.
-fn name_events(some: &[&Group], all: &[Group]) -> String {
+fn name_events(some: &[&Group], all: &[&Group]) -> String {
     let count_of = |unit: Unit| all.iter().filter(|event| event.unit == unit).count();
     let (mut units, mut events) = (Vec::new(), Vec::new());
     for of_unit in some.chunk_by(|a, b| a.unit == b.unit) {

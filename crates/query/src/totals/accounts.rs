@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hwtally_model::{Account, Accounts, Flag, Header, Kind, Window};
-use hwtally_store::{Flags, Levels, Recording, Sum, Tally};
+use hwtally_store::{Extras, Flags, Levels, Recording, Sum, Tally};
 
 use super::Totals;
 use crate::{scope::Scope, selection::Ends};
@@ -39,15 +39,13 @@ impl Totals {
             let Some(count) = row.counts.get(at).copied().flatten() else {
                 return Tally { flags, ..Tally::default() };
             };
-            Tally {
-                count: count.into(),
-                ticks,
-                intervals: if flag.has_value() { 2 } else { 1 },
-                flags,
+            let extras = Extras {
                 multiplexed_out: flag.coverage().map_or(0, |percent| ticks / 100 * u64::from(100 - percent)),
                 levels: (series.kind == Kind::Gauge).then(|| Levels::steady(count.cast_signed())),
-                ..Tally::default()
-            }
+                ..Extras::NONE
+            };
+            let intervals = if flag.has_value() { 2 } else { 1 };
+            Tally { count: count.into(), ticks, intervals, flags, extras: extras.boxed(), ..Tally::default() }
         };
         let tallies = header.series.iter().enumerate().map(tally).collect();
         Totals {

@@ -1,6 +1,6 @@
 //! Checks a header's series against the places that the node should have.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use hwtally_model::{Header, Part, Place, PlaceKind, Presence, Series};
 
@@ -19,14 +19,24 @@ pub(super) struct StandIn {
 /// A stand-in for each place that some event of `header` should have, and lacks.
 pub(super) fn stand_ins(header: &Header) -> Vec<StandIn> {
     let mut stand_ins = Vec::new();
+    // Events of one unit mostly have the same places, so what held of the last event holds of the next.
+    let mut last_whole: Vec<usize> = Vec::new();
     for members in events(header) {
+        let is_alike = |(&a, &b): (&usize, &usize)| {
+            let [a, b] = [a, b].map(|at| &header.series[at]);
+            (a.unit, &a.place, a.unavailable.is_none()) == (b.unit, &b.place, b.unavailable.is_none())
+        };
+        if members.len() == last_whole.len() && members.iter().zip(&last_whole).all(is_alike) {
+            continue;
+        }
+        let found_before = stand_ins.len();
         let recorded = || members.iter().map(|&position| &header.series[position]);
-        let mut kinds = HashSet::new();
+        let mut kinds = BTreeSet::new();
         for like in
             recorded().filter(|series| series.unavailable.is_none() && kinds.insert(series.place.kind))
         {
             let kind = like.place.kind;
-            let mut known: HashSet<Place> =
+            let mut known: BTreeSet<Place> =
                 recorded().flat_map(|series| vouched_for(&series.place)).collect();
             for Part { place, presence, why, .. } in expected(header, like) {
                 // A box without a number is one of those that were never seen, whatever else its die has.
@@ -47,6 +57,9 @@ pub(super) fn stand_ins(header: &Header) -> Vec<StandIn> {
                     is_offline: kind == PlaceKind::Cpu && presence == Presence::Offline,
                 });
             }
+        }
+        if stand_ins.len() == found_before {
+            last_whole = members;
         }
     }
     stand_ins

@@ -6,7 +6,7 @@ use std::{
 };
 
 use hwtally_model::{EventId, Header, Place, PlaceKind, Series, Topology};
-use hwtally_store::{Sum, Tally};
+use hwtally_store::{Extras, Sum, Tally};
 
 use super::Totals;
 
@@ -20,10 +20,8 @@ pub(super) fn comes_and_goes(series: &Series) -> bool {
 
 /// The tally of `series` over the intervals of `sum`, whose header lacks it.
 fn unrecorded(series: &Series, sum: &Sum) -> Tally {
-    Tally {
-        absent_intervals: if comes_and_goes(series) { sum.sampled_intervals() } else { 0 },
-        ..Tally::default()
-    }
+    let absent_intervals = if comes_and_goes(series) { sum.sampled_intervals() } else { 0 };
+    Tally { extras: Extras { absent_intervals, ..Extras::NONE }.boxed(), ..Tally::default() }
 }
 
 impl Totals {

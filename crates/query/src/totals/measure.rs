@@ -1,6 +1,6 @@
 //! The one door from sums to a number: it sets what was counted against what should have been.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use hwtally_model::{Backend, CpuList, Delay, DelayCause, Dimension, Flag, Kind, Presence, Series};
 use hwtally_store::Tally;
@@ -33,10 +33,7 @@ impl Totals {
         for &position in members.iter().filter(|&&position| !any_present || !self.was_absent(position)) {
             self.add_series(position, &mut measured);
         }
-        for (cause, detail) in self.causes_of_range() {
-            let has_value = measured.value().is_some();
-            measured.add_shortfall(Shortfall { has_value, ..Shortfall::new(cause, detail) });
-        }
+        self.note_causes_of_range(&mut measured);
         measured
     }
 
@@ -45,7 +42,9 @@ impl Totals {
         let valued = members.iter().filter(|&&position| self.sum.tallies[position].has_value());
         let mut sockets = Vec::new();
         for socket in valued.map(|&position| self.header.series[position].place.socket) {
-            sockets.extend((!sockets.contains(&socket)).then_some(socket));
+            if !sockets.contains(&socket) {
+                sockets.push(socket);
+            }
         }
         sockets.len()
     }
@@ -59,13 +58,14 @@ impl Totals {
     /// In how many intervals a series had nothing to count. A CPU that a container hides looks offline to
     /// a source, but the inventory knows better.
     fn absent_intervals(&self, position: usize) -> u64 {
-        let (absent, cpu) =
-            (self.sum.tallies[position].absent_intervals, self.header.series[position].place.cpu_id());
-        let mut parts = self.header.inventory.parts.iter();
-        let is_hidden = absent > 0
-            && cpu.is_some()
-            && parts.any(|it| it.presence == Presence::Hidden && it.place.cpu_id() == cpu);
-        if is_hidden { 0 } else { absent }
+        let absent = self.sum.tallies[position].extras().absent_intervals;
+        if absent > 0 && self.is_hidden_cpu(position) { 0 } else { absent }
+    }
+
+    fn is_hidden_cpu(&self, position: usize) -> bool {
+        let (cpu, mut parts) =
+            (self.header.series[position].place.cpu_id(), self.header.inventory.parts.iter());
+        cpu.is_some() && parts.any(|it| it.presence == Presence::Hidden && it.place.cpu_id() == cpu)
     }
 
     fn was_absent(&self, position: usize) -> bool {
@@ -73,7 +73,7 @@ impl Totals {
         absent > 0 && absent >= self.sum.sampled_intervals()
     }
 
-    fn causes_of_range(&self) -> impl Iterator<Item = (Cause, Option<Arc<str>>)> {
+    fn note_causes_of_range(&self, measured: &mut Measured) {
         let Ends { is_lost, is_clipped, is_unfinished, is_expired, lateness } = self.ends;
         let causes = [
             (self.sum.intervals == 0 && !self.has_open_end(), Cause::Empty),
@@ -84,8 +84,12 @@ impl Totals {
             (self.sum.is_interpolated, Cause::Interpolated),
             (is_expired, Cause::Expired),
         ];
-        let late = lateness.map(|delay| (Cause::Late, Some(explain(delay).into())));
-        causes.into_iter().filter(|&(holds, _)| holds).map(|(_, cause)| (cause, None)).chain(late)
+        let mut note = |cause, detail| {
+            let has_value = measured.value().is_some();
+            measured.add_shortfall(Shortfall { has_value, ..Shortfall::new(cause, detail) });
+        };
+        causes.iter().filter(|(holds, _)| *holds).for_each(|&(_, cause)| note(cause, None));
+        lateness.into_iter().for_each(|delay| note(Cause::Late, Some(explain(delay).into())));
     }
 
     /// Whether time of unknown length is missing at an end. It counts as one more interval.
@@ -96,37 +100,43 @@ impl Totals {
     fn add_series(&self, position: usize, measured: &mut Measured) {
         let (series, tally) = (&self.header.series[position], &self.sum.tallies[position]);
         let mut amount = Amount::of(series, tally, |ticks| self.in_seconds(ticks));
-        let impossible = amount
-            .take_if(|amount| !is_possible(series, amount))
-            .map(|_| (Cause::Impossible, Some("it reads more or less than is physically possible".into())));
-        let (expected, counted) = self.coverage(position, amount.as_ref());
-        measured.add_place(amount.map(|it| self.over_whole_range(position, it)), expected, counted);
+        let is_impossible = amount.as_ref().is_some_and(|amount| !is_possible(series, amount));
+        if is_impossible {
+            amount = None;
+        }
+        let amount = amount.as_ref();
+        let (expected, counted) = self.coverage(position, amount);
+        match amount.filter(|_| tally.extras().absent_intervals > 0 && comes_and_goes(series)) {
+            Some(amount) => {
+                measured.add_place(Some(&self.over_whole_range(tally, amount)), expected, counted)
+            }
+            None => measured.add_place(amount, expected, counted),
+        }
 
-        let is_plain = tally.flags.is_empty() && counted.intervals == expected.intervals;
-        let flagged = (!is_plain).then(|| self.causes_of_flags(position)).into_iter().flatten();
-        let doubts = amount.iter().flat_map(|amount| self.doubts_about_value(series, tally, amount));
-        for (cause, detail) in flagged.chain(doubts).chain(impossible) {
+        let mut note = |cause: Cause, detail: Option<Arc<str>>| {
             let is_scaled =
                 matches!(cause, Cause::Flag(flag) if flag == Flag::ROTATED_OUT || flag.coverage().is_some());
             let share =
                 amount.filter(|_| is_scaled).map(|it| Share { counted: counted.seconds, all: it.seconds });
-            measured.add_shortfall(Shortfall {
-                places: BTreeSet::from([(series.unit, series.place.clone())]),
-                has_value: amount.is_some(),
-                share: share.unwrap_or_default(),
-                ..Shortfall::new(cause, detail)
-            });
+            let (has_value, share) = (amount.is_some(), share.unwrap_or_default());
+            let shortfall =
+                measured.add_shortfall(Shortfall { has_value, share, ..Shortfall::new(cause, detail) });
+            shortfall.places.insert((series.unit, series.place.clone()));
+        };
+        if !tally.flags.is_empty() || counted.intervals != expected.intervals {
+            self.causes_of_flags(position).into_iter().for_each(|(cause, detail)| note(cause, detail));
+        }
+        if let Some(amount) = amount {
+            self.note_doubts_about_value(series, tally, amount, &mut note);
+        } else if is_impossible {
+            note(Cause::Impossible, Some("it reads more or less than is physically possible".into()));
         }
     }
 
     /// A device adds nothing while it is not there, so its rate and its mean are over the whole range.
-    fn over_whole_range(&self, position: usize, amount: Amount) -> Amount {
-        let (series, tally) = (&self.header.series[position], &self.sum.tallies[position]);
-        if tally.absent_intervals == 0 || !comes_and_goes(series) {
-            return amount;
-        }
+    fn over_whole_range(&self, tally: &Tally, amount: &Amount) -> Amount {
         // The intervals in which it was there, but was not counted, are taken to be of average length.
-        let uncounted = self.sum.intervals.saturating_sub(tally.absent_intervals + tally.intervals);
+        let uncounted = self.sum.intervals.saturating_sub(tally.extras().absent_intervals + tally.intervals);
         let all = self.in_seconds(self.sum.ticks);
         amount.spread_over(all * (1.0 - uncounted as f64 / self.sum.intervals as f64))
     }
@@ -138,8 +148,8 @@ impl Totals {
         let counted = amount.map_or(Coverage::default(), |_| Coverage {
             places: 1,
             // The turns of other event sets are made up for by scaling.
-            intervals: (tally.intervals + tally.rotated_intervals).min(present),
-            seconds: self.in_seconds(tally.ticks.saturating_sub(tally.multiplexed_out)),
+            intervals: (tally.intervals + tally.extras().rotated_intervals).min(present),
+            seconds: self.in_seconds(tally.ticks.saturating_sub(tally.extras().multiplexed_out)),
         });
         let intervals = present.max(1) + u64::from(self.has_open_end());
         let seconds = match amount {
@@ -154,7 +164,7 @@ impl Totals {
     fn causes_of_flags(&self, position: usize) -> Vec<(Cause, Option<Arc<str>>)> {
         let (series, tally) = (&self.header.series[position], &self.sum.tallies[position]);
         let absent = self.absent_intervals(position);
-        let is_hidden = absent < tally.absent_intervals;
+        let is_hidden = absent < tally.extras().absent_intervals;
         let in_truth = |flag| if is_hidden && flag == Flag::OFFLINE { Flag::HIDDEN } else { flag };
         let flags: Vec<Flag> = tally.flags.iter().map(in_truth).collect();
         let matters = |&flag: &Flag| match flag {
@@ -165,7 +175,7 @@ impl Totals {
             _ => true,
         };
         let cause = |flag: Flag| {
-            let found = tally.detail.as_ref().filter(|(explained, _)| *explained == flag);
+            let found = tally.extras().detail.as_ref().filter(|(explained, _)| *explained == flag);
             let unavailable = series.unavailable.as_deref().filter(|_| flag == Flag::NOT_MEASURED);
             (
                 Cause::Flag(flag),
@@ -173,7 +183,7 @@ impl Totals {
             )
         };
         let mut causes: Vec<_> = flags.iter().copied().filter(matters).map(cause).collect();
-        let accounted = tally.intervals + tally.rotated_intervals + absent;
+        let accounted = tally.intervals + tally.extras().rotated_intervals + absent;
         let is_explained = flags.iter().any(|flag| {
             !flag.has_value() && *flag != Flag::ROTATED_OUT && (*flag != Flag::OFFLINE || absent == 0)
         });
@@ -185,28 +195,32 @@ impl Totals {
     }
 
     /// What makes a value that was counted no better than an estimate.
-    fn doubts_about_value(
+    fn note_doubts_about_value(
         &self,
         series: &Series,
         tally: &Tally,
         amount: &Amount,
-    ) -> impl Iterator<Item = (Cause, Option<Arc<str>>)> + use<> {
+        mut note: impl FnMut(Cause, Option<Arc<str>>),
+    ) {
+        if self.sum.is_unchecked && series.is_audited() {
+            note(Cause::Unchecked, None);
+        }
+        if tally.polled.contains(&true) {
+            note(Cause::Flag(Flag::POLLED), None);
+        }
+        if let Some(caveat) = series.caveat.as_deref() {
+            note(Cause::Caveat, Some(caveat.into()));
+        }
         // A simulated meter moves smoothly, but its kernel's files count whole ticks.
         let has_steps = self.header.simulated.is_none()
             || series.quantity.dimension == Dimension::Time && series.backend == Backend::Files;
         let step = series.quantity.step_seconds.filter(|_| has_steps);
-        let coarse =
-            step.filter(|step| amount.counted_seconds > 0.0 && amount.counted_seconds < FEWEST_STEPS * step);
-        let coarse = coarse.map(|step| {
-            format!("it moves in steps of {:.0} ms, which are coarse for so short a time", step * 1e3)
-        });
-        let doubts = [
-            (self.sum.is_unchecked && series.is_audited()).then_some((Cause::Unchecked, None)),
-            tally.polled.contains(&true).then_some((Cause::Flag(Flag::POLLED), None)),
-            series.caveat.as_deref().map(|caveat| (Cause::Caveat, Some(caveat.into()))),
-            coarse.map(|text| (Cause::Coarse, Some(text.into()))),
-        ];
-        doubts.into_iter().flatten()
+        let seconds = amount.counted_seconds;
+        if let Some(step) = step.filter(|step| seconds > 0.0 && seconds < FEWEST_STEPS * step) {
+            let text =
+                format!("it moves in steps of {:.0} ms, which are coarse for so short a time", step * 1e3);
+            note(Cause::Coarse, Some(text.into()));
+        }
     }
 }
 

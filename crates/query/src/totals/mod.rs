@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 pub(crate) use accounts::header_of;
 use hwtally_model::{Flag, Header, PlaceKind};
-use hwtally_store::{Flags, Fraction, Interval, Moment, Sum, Tally};
+use hwtally_store::{Fraction, Interval, Moment, Sum};
 pub use scoped::{Scoper, each_window};
 
 use crate::{
@@ -135,12 +135,10 @@ impl Totals {
                 Some(false) => (Some(Flag::NOT_MEASURED), false),
                 None => (None, join::comes_and_goes(series)),
             };
-            let flags = flag.map(Flags::only).unwrap_or_default();
-            tally.merge(&Tally {
-                flags,
-                absent_intervals: if is_absent { added } else { 0 },
-                ..Tally::default()
-            });
+            flag.into_iter().for_each(|flag| tally.flags.insert(flag));
+            if is_absent {
+                tally.extras_mut().absent_intervals += added;
+            }
         }
     }
 }

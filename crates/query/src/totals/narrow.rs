@@ -47,9 +47,9 @@ impl Narrower {
         let mut tallies: Vec<_> =
             positions.iter().map(|&position| totals.sum.tallies[position].clone()).collect();
         for (tally, _) in tallies.iter_mut().zip(&header.series).filter(|(_, series)| series.label == PEAK) {
-            tally.levels = tally.levels.map(|levels| Levels::steady(levels.max));
+            tally.extras_mut().levels = tally.extras().levels.map(|levels| Levels::steady(levels.max));
             // The peak of the whole time is known at its end.
-            (tally.intervals, tally.absent_intervals) = (tally.intervals + tally.absent_intervals, 0);
+            tally.intervals += std::mem::take(&mut tally.extras_mut().absent_intervals);
         }
         Totals {
             recorded: header.clone(),
@@ -66,7 +66,7 @@ impl Totals {
     /// Whether the peak of a job's memory was reached within these totals. One from before the job reads 0.
     pub(super) fn has_peak_of(&self, job: WindowId, is_whole_job: bool) -> bool {
         let at = self.header.series.iter().position(|it| it.place.window == Some(job) && it.label == PEAK);
-        at.and_then(|at| self.sum.tallies[at].levels)
+        at.and_then(|at| self.sum.tallies[at].extras().levels)
             .is_some_and(|it| it.max > if is_whole_job { 0 } else { it.min })
     }
 }

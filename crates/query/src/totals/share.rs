@@ -179,7 +179,8 @@ impl Totals {
             let is_wanted = socket.is_none_or(|socket| series.place.socket == Some(socket))
                 && series.standard_name.as_deref().is_some_and(|name| events.contains(&name));
             let Some(cpu) = series.place.cpu_id().filter(|_| is_wanted) else { continue };
-            let accounted = tally.intervals + tally.rotated_intervals + tally.absent_intervals;
+            let accounted =
+                tally.intervals + tally.extras().rotated_intervals + tally.extras().absent_intervals;
             let is_whole =
                 accounted >= self.sum.sampled_intervals() || tally.flags.iter().any(|it| it == Flag::HOTPLUG);
             is_whole.then_some(())?;
@@ -210,8 +211,8 @@ impl Totals {
                 *tally = zero.clone();
                 continue;
             }
-            tally.absent_intervals += u64::from(tally.flags.remove(Flag::ADDED));
-            let uncounted = tally.absent_intervals as f64 / intervals.max(1) as f64;
+            tally.extras_mut().absent_intervals += u64::from(tally.flags.remove(Flag::ADDED));
+            let uncounted = tally.extras().absent_intervals as f64 / intervals.max(1) as f64;
             for original in originals {
                 match &mut self.sum.tallies[original] {
                     tally if uncounted == 0.0 => *tally = zero.clone(),

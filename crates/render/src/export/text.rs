@@ -1,9 +1,6 @@
 //! CSV and JSON Lines.
 
-use std::{
-    io::{self, BufWriter, Write},
-    mem::{Discriminant, discriminant},
-};
+use std::io::{self, BufWriter, Write};
 
 use hwtally_model::printable;
 
@@ -20,6 +17,8 @@ fn write_json(out: &mut impl Write, cell: TableCell) -> io::Result<()> {
     match cell {
         TableCell::Null => json::write(out, &()),
         TableCell::Text(text) | TableCell::Time(_, text) => json::write(out, text),
+        // Narrow numbers are quicker to write.
+        TableCell::Integer(number) if let Ok(number) = u64::try_from(number) => json::write(out, &number),
         TableCell::Integer(number) => json::write(out, &number),
         TableCell::Real(number) => json::write(out, &number),
         TableCell::Boolean(truth) => json::write(out, &truth),
@@ -43,30 +42,35 @@ fn write_csv(field: &mut Vec<u8>, cell: TableCell) -> io::Result<()> {
 }
 
 /// A cell that owns its text.
-#[derive(Clone, Default)]
-struct Remembered {
-    kind: Option<Discriminant<TableCell<'static>>>,
-    number: u128,
-    text: String,
+#[derive(Clone, Default, PartialEq)]
+enum Remembered {
+    #[default]
+    Null,
+    Text(String),
+    Integer(u128),
+    Real(u64),
+    Boolean(bool),
 }
 
 impl Remembered {
     /// Becomes `cell`, and tells whether it was that already.
     fn update(&mut self, cell: TableCell) -> bool {
-        let (kind, number, text) = match cell {
-            TableCell::Text(text) | TableCell::Time(_, text) => (TableCell::Text(""), 0, text),
-            TableCell::Integer(number) => (TableCell::Integer(0), number, ""),
-            TableCell::Real(number) => (TableCell::Real(0.0), number.to_bits().into(), ""),
-            TableCell::Boolean(truth) => (TableCell::Boolean(false), truth.into(), ""),
-            TableCell::Null => (TableCell::Null, 0, ""),
+        let new = match (cell, &mut *self) {
+            // With AVX-512, the C library is very slow to compare empty strings.
+            (TableCell::Null | TableCell::Text(""), _) => Remembered::Null,
+            (TableCell::Text(text) | TableCell::Time(_, text), Remembered::Text(known)) => {
+                let is_same = known == text;
+                if !is_same {
+                    text.clone_into(known);
+                }
+                return is_same;
+            }
+            (TableCell::Text(text) | TableCell::Time(_, text), _) => Remembered::Text(text.into()),
+            (TableCell::Integer(number), _) => Remembered::Integer(number),
+            (TableCell::Real(number), _) => Remembered::Real(number.to_bits()),
+            (TableCell::Boolean(truth), _) => Remembered::Boolean(truth),
         };
-        let kind = Some(discriminant(&kind));
-        let is_same = (self.kind, self.number) == (kind, number) && self.text == text;
-        if !is_same {
-            (self.kind, self.number) = (kind, number);
-            text.clone_into(&mut self.text);
-        }
-        is_same
+        std::mem::replace(self, new) == *self
     }
 }
 

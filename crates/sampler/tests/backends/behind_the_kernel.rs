@@ -85,7 +85,11 @@ fn a_takeover_is_found_on_a_cpu_that_has_only_just_come_online() {
     rig.node.poke("core.95.ctl0", 0x43_00C4);
     rig.ticks(40);
     let column = rig.columns(FILLS)[95];
-    assert!(rig.history(column)[1..].iter().all(|&flag| flag == Flag::TAKEN_OVER), "{:?}", rig.history(column));
+    assert!(
+        rig.history(column)[1..].iter().all(|&flag| flag == Flag::TAKEN_OVER),
+        "{:?}",
+        rig.history(column)
+    );
 }
 
 #[test]

@@ -41,30 +41,38 @@ impl NumberWriter {
     }
 }
 
-pub struct NumberReader<'a> {
-    bits: &'a [u8],
+pub struct NumberReader {
+    /// Zeros follow, so that a whole word can be loaded from anywhere.
+    bits: Vec<u8>,
     position: usize,
 }
 
-impl<'a> NumberReader<'a> {
+impl NumberReader {
     /// `None` unless `bits` has just what the numbers of these `lengths` need.
-    pub fn new(lengths: &[u8], bits: &'a [u8]) -> Option<Self> {
+    pub fn new(lengths: &[u8], bits: &[u8]) -> Option<Self> {
         let needed: usize = lengths.iter().map(|length| usize::from(length.saturating_sub(1))).sum();
-        let is_sound = lengths.iter().max() <= Some(&64) && needed.div_ceil(8) == bits.len();
-        is_sound.then_some(NumberReader { bits, position: 0 })
+        let is_sound =
+            lengths.iter().fold(0, |most, &it| it.max(most)) <= 64 && needed.div_ceil(8) == bits.len();
+        is_sound.then(|| NumberReader { bits: [bits, &[0; size_of::<u128>()]].concat(), position: 0 })
     }
 
     /// Takes those lengths in order.
-    #[inline(always)]
     pub fn take(&mut self, length: u8) -> u64 {
-        let rest = &self.bits[self.position / 8..];
-        let word = rest
-            .first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0)));
-        let (below, word) =
-            (length.saturating_sub(1), (u128::from_le_bytes(word) >> (self.position % 8)) as u64);
-        self.position += usize::from(below);
-        unzigzag(word & !(u64::MAX << below) | u64::from(length > 0) << below)
+        let mut number = [0];
+        self.take_each(&[length], &mut number);
+        number[0]
+    }
+
+    #[inline]
+    pub fn take_each(&mut self, lengths: &[u8], numbers: &mut [u64]) {
+        let (bits, mut position) = (&self.bits[..], self.position);
+        for (number, &length) in numbers.iter_mut().zip(lengths) {
+            let word = bits[position / 8..].first_chunk().map_or(0, |&word| u128::from_le_bytes(word));
+            let (below, word) = (length.saturating_sub(1), (word >> (position % 8)) as u64);
+            let highest = u64::from(length > 0) << below;
+            position += usize::from(below);
+            *number = unzigzag(word & highest.saturating_sub(1) | highest);
+        }
+        self.position = position;
     }
 }

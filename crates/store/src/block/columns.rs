@@ -112,16 +112,27 @@ impl Columns {
         rows: &mut [Sample],
         mut set: impl FnMut(&mut Sample, u64),
     ) -> Option<()> {
-        let (slot, guide) =
-            (self.slot(column), self.slot(column.checked_sub(predictor.distance())?) * self.rows);
-        let ((first, rows), (&length, lengths)) = (rows.split_first_mut()?, lengths.split_first()?);
-        let (mut value, mut step) = (numbers.take(length).wrapping_add(self.base(column, predictor)), 0);
+        let (slot, guide) = (self.slot(column), self.slot(column.checked_sub(predictor.distance())?));
+        let (&length, lengths) = lengths.split_first()?;
+        let mut value = numbers.take(length).wrapping_add(self.base(column, predictor));
         self.firsts[slot] = value;
-        set(first, value);
-        for (at, (row, &length)) in rows.iter_mut().zip(lengths).enumerate() {
-            let guess = predictor.guess(step, [self.steps[guide + at], self.steps[guide + at + 1]]);
-            step = guess.wrapping_add(numbers.take(length));
-            self.steps[slot * self.rows + at + 1] = step;
+        let [own, guide] = [slot, guide].map(|slot| slot * self.rows..(slot + 1) * self.rows);
+        // Three short loops are much quicker than one long one.
+        numbers.take_each(lengths, &mut self.steps[own.clone()][1..]);
+        let mut step = 0;
+        if predictor.0 == 0 {
+            for error in &mut self.steps[own.clone()][1..] {
+                step = error.wrapping_add(step);
+                *error = step;
+            }
+        } else {
+            let [own, guide] = self.steps.get_disjoint_mut([own.clone(), guide]).ok()?;
+            for (error, &guide) in own[1..].iter_mut().zip(guide.array_windows()) {
+                step = error.wrapping_add(predictor.guess(step, guide));
+                *error = step;
+            }
+        }
+        for (row, step) in rows.iter_mut().zip(&self.steps[own]) {
             value = value.wrapping_add(step.wrapping_mul(divisor.cast_unsigned()));
             set(row, value);
         }

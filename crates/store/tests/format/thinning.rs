@@ -259,7 +259,7 @@ fn a_doubt_that_comes_after_thinning_spoils_the_summary() {
     let job = &sums(&Recording::open(directory.path()).unwrap(), Sequence(10), Sequence(150))[0];
     // The summary that ends with the first segment, at sample 99, lies before the doubt.
     assert_eq!((job.tallies[14].intervals, job.tallies[15].intervals), (140, 89));
-    assert_eq!(job.tallies[15].detail, Some((Flag::TAKEN_OVER, "MSR 0x186".into())));
+    assert_eq!(job.tallies[15].extras().detail, Some((Flag::TAKEN_OVER, "MSR 0x186".into())));
 }
 
 #[test]

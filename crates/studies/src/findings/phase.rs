@@ -106,7 +106,10 @@ impl Figures {
     pub fn find(&self, name: &str) -> Option<&Figure> {
         let exact = self.0.iter().find(|figure| figure.name == name);
         // Intel's files have percentages under the same names in capitals.
-        exact.or_else(|| self.0.iter().find(|figure| figure.name == name.to_ascii_lowercase()))
+        exact.or_else(|| {
+            let lower = name.to_ascii_lowercase();
+            self.0.iter().find(|figure| figure.name == lower)
+        })
     }
 
     /// The value of `formula`, and the worst quality of what it names. `None` if any of that is missing.

@@ -10,8 +10,10 @@ mod summary;
 use std::{ffi::OsString, path::Path, process::ExitCode, thread};
 
 use anyhow::{Result, anyhow};
+use hwtally_hw::{Host, identity};
 use hwtally_protocol::{Request, Start, limits};
 use hwtally_sampler::{OwnEvents, Rotation, Subject};
+use hwtally_studies::findings::Rules;
 
 pub use self::mpi::AgentArguments;
 use self::{
@@ -60,9 +62,9 @@ impl Arguments {
         let destination = self.report.open()?;
         let interrupts = Interrupts::watch()?;
         let launcher = Launcher::new(&self.command, &interrupts)?;
-        let (opened, modest) = thread::scope(|scope| {
-            let modest = thread::Builder::new().spawn_scoped(scope, OwnEvents::modest);
-            (self.open_session(Some(&launcher)), modest.map(|thread| thread.join()))
+        let (opened, prepared) = thread::scope(|scope| {
+            let prepared = thread::Builder::new().spawn_scoped(scope, prepare);
+            (self.open_session(Some(&launcher)), prepared.map(|thread| thread.join()))
         });
         let (mut session, mut notes, chosen) = opened?;
         if self.schedule.set_per_run
@@ -71,7 +73,7 @@ impl Arguments {
             let why = "--set-per-run needs a private daemon that counts the events: give sampling flags and no socket";
             return Err(WrongCall(why.into()).into());
         }
-        let modest = modest?.map_err(|_| anyhow!("choosing the command's events panicked"))??;
+        let (modest, rules) = prepared?.map_err(|_| anyhow!("choosing the command's events panicked"))??;
         let request = if chosen == Chosen::Daemon { None } else { self.daemon.sampling.request()? };
         start.labels.extend(self.counting.scope_label(chosen));
         let meeting = Agent::meeting_for(&self.command).filter(|_| is_once && attached.is_none());
@@ -98,9 +100,13 @@ impl Arguments {
         // A temporary recording is gone before the first byte is written, so no slow reader can keep it on disk.
         let report = session.finish().and_then(|finished| match runs.windows.is_empty() {
             true => Ok(Vec::new()),
-            false => {
-                self.report.render(&runs.open_recording(&finished.recording)?, &runs, notes, other_nodes)
-            }
+            false => self.report.render(
+                &runs.open_recording(&finished.recording)?,
+                &runs,
+                &rules,
+                notes,
+                other_nodes,
+            ),
         });
         interrupts.wind_up();
 
@@ -138,6 +144,13 @@ impl Arguments {
         notes.extend(session.note_on_earlier_windows());
         Ok((session, notes, chosen))
     }
+}
+
+/// What needs no daemon, and so is done while that starts.
+fn prepare() -> Result<(OwnEvents, Rules)> {
+    let prepared = (OwnEvents::modest()?, Rules::load()?);
+    hwtally_events::metrics::prepare(&identity::identify(&Host::live())?);
+    Ok(prepared)
 }
 
 /// The command's own failure matters more to the caller than ours.

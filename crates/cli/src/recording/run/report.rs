@@ -58,15 +58,16 @@ impl ReportArgs {
         &self,
         recording: &Recording,
         runs: &Runs,
+        rules: &Rules,
         notes: Vec<String>,
         other_nodes: Option<Vec<JobPart>>,
     ) -> Result<Vec<u8>> {
         let Some(last) = runs.windows.last() else { return Ok(Vec::new()) };
-        let (mut out, rules) = (Vec::new(), Rules::load()?);
+        let mut out = Vec::new();
         if let Some(mut parts) = other_nodes {
             let window = recording.window(*last)?.context("the run is not in the recording")?;
-            parts.push(JobPart::of(recording, &window, &rules)?);
-            let mut job = JobReport::of_run(parts, &rules).context("the run has no node")?;
+            parts.push(JobPart::of(recording, &window, rules)?);
+            let mut job = JobReport::of_run(parts, rules).context("the run has no node")?;
             job.notes.extend(notes.into_iter().map(Into::into));
             self.write_page(|page| html::write_job(page, &job))?;
             if self.json {
@@ -76,7 +77,7 @@ impl ReportArgs {
             }
         } else if runs.planned == 1 {
             let selection = Selection::of(recording, &Selector::WindowId(*last))?;
-            let (mut report, totals) = AssessedReport::of(recording, &selection, self.by, &rules, |_| {})?;
+            let (mut report, totals) = AssessedReport::of(recording, &selection, self.by, rules, |_| {})?;
             report.report.notes.extend(notes.into_iter().map(Into::into));
             self.write_page(|page| {
                 html::write_report(

@@ -8,6 +8,7 @@ use hwtally_hw::clock::tsc;
 use hwtally_model::{Labels, Tsc, Window};
 use hwtally_protocol::{Client, DEFAULT_TIMEOUT, End, Start, limits};
 use hwtally_sampler::{OwnEvents, Subject};
+use hwtally_studies::findings::Rules;
 
 use super::{
     Agent, Invitation, Launch, Meeting,
@@ -87,7 +88,7 @@ impl Arguments {
                 None => Vec::new(),
             };
             let lacks_ranks = ranks.len() < launch.size as usize;
-            self.report.render(&recording, &runs, notes, lacks_ranks.then_some(others))
+            self.report.render(&recording, &runs, &Rules::load()?, notes, lacks_ranks.then_some(others))
         });
         interrupts.wind_up();
         let delivered = report
