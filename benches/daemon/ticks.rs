@@ -50,16 +50,27 @@ pub fn cpu_per_sample() {
     println!("{row}");
 }
 
-pub fn lateness(span: Duration) {
+/// The ticks missed at 1 ms, and the median and 99th percentile of lateness in microseconds.
+fn our_lateness() -> [f64; 3] {
     let daemon = Daemon::on_software_events("1ms");
-    sleep(span);
+    sleep(SPAN);
     let status = daemon.status();
-    drop(daemon);
-    let bare = bare::sample(Duration::from_millis(1), span);
+    [status.missed as f64, status.lateness.median_ns as f64 / 1e3, status.lateness.p99_ns as f64 / 1e3]
+}
+
+fn bare_lateness() -> [f64; 3] {
+    let bare = bare::sample(Duration::from_millis(1), SPAN);
     let percentile = |percent: usize| bare.lateness[bare.lateness.len() * percent / 100].as_secs_f64() * 1e6;
-    let ours =
-        [status.missed as f64, status.lateness.median_ns as f64 / 1e3, status.lateness.p99_ns as f64 / 1e3];
-    let theirs = [bare.missed as f64, percentile(50), percentile(99)];
+    [bare.missed as f64, percentile(50), percentile(99)]
+}
+
+pub fn lateness(span: Duration) {
+    let turns = span.div_duration_f64(SPAN).ceil().max(1.0) as usize;
+    let rounds: Vec<_> = (0..turns).map(|_| [our_lateness(), bare_lateness()]).collect();
+    let [ours, theirs] = [0, 1].map(|side| {
+        let each = |at: usize| rounds.iter().map(move |round| round[side][at]);
+        [each(0).sum(), median(each(1).collect()), median(each(2).collect())]
+    });
     let show = |[missed, median, p99]: [f64; 3]| format!("{missed} missed, {median:.0} µs, {p99:.0} µs");
     let row = Row {
         measure: &format!("Ticks missed at 1 ms over {} s, and lateness (median, p99)", span.as_secs()),

@@ -38,12 +38,15 @@ pub fn ticks_between(before: &Sample, after: &Sample, timed_unit: usize) -> u64 
 
 /// Gives the outline of the series at a position.
 pub fn outlines<'a>(shapes: &'a [Shape], before: &'a Sample, after: &'a Sample) -> impl Fn(usize) -> Outline {
+    let units = 0..=before.unit_delays.len().max(after.unit_delays.len());
+    let ticks = Vec::from_iter(units.map(|unit| ticks_between(before, after, unit)));
+    #[inline(always)]
     move |series| {
         let Shape { kind, timed_unit, .. } = shapes[series];
         let is_counted = kind == Kind::Counter && after.flags[series].has_value();
         Outline {
             count: is_counted.then(|| after.values[series].wrapping_sub(before.values[series])),
-            ticks: ticks_between(before, after, timed_unit.into()),
+            ticks: ticks[usize::from(timed_unit).min(ticks.len() - 1)],
         }
     }
 }

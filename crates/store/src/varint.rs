@@ -8,6 +8,7 @@ pub fn put(bytes: &mut Vec<u8>, number: impl VarInt) {
     bytes.extend(&spelt[..length]);
 }
 
+#[inline]
 pub fn take<T: VarInt>(bytes: &mut &[u8]) -> Option<T> {
     let (number, length) = T::decode_var(bytes)?;
     bytes.split_off(..length).map(|_| number)

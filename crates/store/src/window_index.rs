@@ -39,15 +39,17 @@ impl Role {
 }
 
 /// A line of a frame of names: a name, a uid, a role, and the first and last id of each run of such windows.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Named(pub String, pub u32, pub Role, pub Vec<[WindowId; 2]>);
 
 impl Named {
     /// The lines of `name` in the payload of a frame. No other line is parsed.
     pub fn find(name: &str, lines: &[u8]) -> Option<Vec<Named>> {
         let start = format!("[{},", serde_json::to_string(name).ok()?);
-        let lines = str::from_utf8(lines).ok()?.lines();
-        lines.filter(|line| line.starts_with(&start)).map(|line| serde_json::from_str(line).ok()).collect()
+        let lines = str::from_utf8(lines).ok()?;
+        // Most frames lack the name, which this search tells much sooner than one for each line's end.
+        let found = lines.contains(&start).then(|| lines.lines().filter(|line| line.starts_with(&start)));
+        found.into_iter().flatten().map(|line| serde_json::from_str(line).ok()).collect()
     }
 }
 

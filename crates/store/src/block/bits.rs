@@ -41,38 +41,21 @@ impl NumberWriter {
     }
 }
 
-pub struct NumberReader {
-    /// Zeros follow, so that a whole word can be loaded from anywhere.
-    bits: Vec<u8>,
-    position: usize,
-}
-
-impl NumberReader {
-    /// `None` unless `bits` has just what the numbers of these `lengths` need.
-    pub fn new(lengths: &[u8], bits: &[u8]) -> Option<Self> {
-        let needed: usize = lengths.iter().map(|length| usize::from(length.saturating_sub(1))).sum();
-        let is_sound =
-            lengths.iter().fold(0, |most, &it| it.max(most)) <= 64 && needed.div_ceil(8) == bits.len();
-        is_sound.then(|| NumberReader { bits: [bits, &[0; size_of::<u128>()]].concat(), position: 0 })
+/// The numbers of these `lengths`. `None` unless `bits` has just what they need.
+pub fn read_numbers(lengths: &[u8], bits: &[u8]) -> Option<Vec<u64>> {
+    let needed: usize = lengths.iter().map(|length| usize::from(length.saturating_sub(1))).sum();
+    if lengths.iter().fold(0, |most, &length| length.max(most)) > 64 || needed.div_ceil(8) != bits.len() {
+        return None;
     }
-
-    /// Takes those lengths in order.
-    pub fn take(&mut self, length: u8) -> u64 {
-        let mut number = [0];
-        self.take_each(&[length], &mut number);
-        number[0]
+    // With zeros after them, a whole word can be loaded from anywhere.
+    let (bits, mut position) = ([bits, &[0; size_of::<u128>()]].concat(), 0);
+    let mut numbers = vec![0; lengths.len()];
+    for (number, &length) in numbers.iter_mut().zip(lengths) {
+        let word = u128::from_le_bytes(*bits[position / 8..].first_chunk()?) >> (position % 8);
+        let below = length.saturating_sub(1);
+        let highest = u64::from(length > 0) << below;
+        *number = unzigzag(word as u64 & highest.saturating_sub(1) | highest);
+        position += usize::from(below);
     }
-
-    #[inline]
-    pub fn take_each(&mut self, lengths: &[u8], numbers: &mut [u64]) {
-        let (bits, mut position) = (&self.bits[..], self.position);
-        for (number, &length) in numbers.iter_mut().zip(lengths) {
-            let word = bits[position / 8..].first_chunk().map_or(0, |&word| u128::from_le_bytes(word));
-            let (below, word) = (length.saturating_sub(1), (word >> (position % 8)) as u64);
-            let highest = u64::from(length > 0) << below;
-            position += usize::from(below);
-            *number = unzigzag(word & highest.saturating_sub(1) | highest);
-        }
-        self.position = position;
-    }
+    Some(numbers)
 }

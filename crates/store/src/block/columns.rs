@@ -3,7 +3,7 @@
 
 use hwtally_model::Sample;
 
-use super::bits::{NumberReader, NumberWriter, length_of};
+use super::bits::{NumberWriter, length_of};
 
 /// How a step is guessed. 0 repeats the column's last step. Any other byte names one of three rules, and a *guide*:
 /// a column up to 85 before it.
@@ -15,7 +15,7 @@ pub const FURTHEST_GUIDE: usize = (u8::MAX / RULES) as usize;
 
 impl Predictor {
     /// How many columns back its guide lies.
-    pub fn distance(self) -> usize {
+    fn distance(self) -> usize {
         self.0.div_ceil(RULES).into()
     }
 
@@ -41,7 +41,7 @@ pub struct Coding {
 
 pub const PLAIN: Coding = Coding { predictor: Predictor(0), divisor: 1 };
 
-/// The first value and the steps of the latest few columns.
+/// The first value and the steps of the latest few columns that were written.
 pub struct Columns {
     rows: usize,
     /// Column `n` has the slot `n` modulo their number, which is a power of two. Its first step is 0.
@@ -102,42 +102,42 @@ impl Columns {
         self.firsts[slot] = first;
         coding
     }
+}
 
-    /// `lengths` has one for each row.
-    #[inline]
-    pub fn read(
-        &mut self,
-        (numbers, lengths): (&mut NumberReader, &[u8]),
-        (column, Coding { predictor, divisor }): (usize, Coding),
-        rows: &mut [Sample],
-        mut set: impl FnMut(&mut Sample, u64),
-    ) -> Option<()> {
-        let (slot, guide) = (self.slot(column), self.slot(column.checked_sub(predictor.distance())?));
-        let (&length, lengths) = lengths.split_first()?;
-        let mut value = numbers.take(length).wrapping_add(self.base(column, predictor));
-        self.firsts[slot] = value;
-        let [own, guide] = [slot, guide].map(|slot| slot * self.rows..(slot + 1) * self.rows);
-        // Three short loops are much quicker than one long one.
-        numbers.take_each(lengths, &mut self.steps[own.clone()][1..]);
-        let mut step = 0;
-        if predictor.0 == 0 {
-            for error in &mut self.steps[own.clone()][1..] {
-                step = error.wrapping_add(step);
-                *error = step;
-            }
-        } else {
-            let [own, guide] = self.steps.get_disjoint_mut([own.clone(), guide]).ok()?;
-            for (error, &guide) in own[1..].iter_mut().zip(guide.array_windows()) {
-                step = error.wrapping_add(predictor.guess(step, guide));
-                *error = step;
-            }
+/// Gives each of `rows` its value in `column`. `numbers` has a number for each row of each column. Those of earlier
+/// columns have been turned into their first values and steps, as this column's will be.
+#[inline(always)]
+pub fn read_column(
+    numbers: &mut [u64],
+    (column, Coding { predictor, divisor }): (usize, Coding),
+    rows: &mut [Sample],
+    set: impl Fn(&mut Sample, u64),
+) -> Option<()> {
+    let (earlier, rest) = numbers.split_at_mut_checked(column * rows.len())?;
+    let (first, errors) = rest.get_mut(..rows.len())?.split_first_mut()?;
+    let mut step = 0;
+    if predictor.0 == 0 {
+        for error in errors.iter_mut() {
+            step = error.wrapping_add(step);
+            *error = step;
         }
-        for (row, step) in rows.iter_mut().zip(&self.steps[own]) {
-            value = value.wrapping_add(step.wrapping_mul(divisor.cast_unsigned()));
-            set(row, value);
+    } else {
+        let (base, guide) =
+            earlier[column.checked_sub(predictor.distance())? * rows.len()..].split_first()?;
+        *first = first.wrapping_add(*base);
+        let mut before = 0;
+        for (error, &now) in errors.iter_mut().zip(guide) {
+            step = error.wrapping_add(predictor.guess(step, [before, now]));
+            (*error, before) = (step, now);
         }
-        Some(())
     }
+    let (mut value, (first_row, rows)) = (*first, rows.split_first_mut()?);
+    set(first_row, value);
+    for (row, step) in rows.iter_mut().zip(errors) {
+        value = value.wrapping_add(step.wrapping_mul(divisor.cast_unsigned()));
+        set(row, value);
+    }
+    Some(())
 }
 
 /// Divides `steps`, which are signed, by their greatest common divisor, and gives that.

@@ -6,8 +6,8 @@ pub mod format_1;
 
 use std::borrow::Cow;
 
-use bits::{NumberReader, NumberWriter};
-use columns::{Coding, Columns, FURTHEST_GUIDE, PLAIN, Predictor};
+use bits::{NumberWriter, read_numbers};
+use columns::{Coding, Columns, FURTHEST_GUIDE, PLAIN, Predictor, read_column};
 use hwtally_model::{Flag, Sample};
 
 use crate::{
@@ -88,21 +88,17 @@ pub fn decode_block(mut bytes: &[u8], series: usize, rows: &mut Vec<Sample>) -> 
     shape_rows(rows, [count, series, delays], symbols.split_off(..count * series)?)?;
     let predictors = symbols.split_off(..if is_compressed { series } else { 0 })?;
 
-    let mut columns =
-        Columns::new(count, Predictor(predictors.iter().copied().max().unwrap_or(0)).distance());
-    let (mut numbers, mut lengths) = (NumberReader::new(lengths, bytes)?, lengths.chunks(count));
+    let mut numbers = read_numbers(lengths, bytes)?;
+    let (timings, values) = numbers.split_at_mut(count * (CLOCK_COLUMNS + delays));
     for column in 0..CLOCK_COLUMNS + delays {
-        columns.read((&mut numbers, lengths.next()?), (column, PLAIN), rows, |row, value| {
-            set_timing(row, column, value)
-        })?;
+        read_column(timings, (column, PLAIN), rows, |row, value| set_timing(row, column, value))?;
     }
-    for (column, lengths) in lengths.enumerate() {
+    for column in 0..series {
         let coding = match predictors.get(column) {
             Some(&byte) => Coding { predictor: Predictor(byte), divisor: varint::take(&mut symbols)? },
             None => PLAIN,
         };
-        columns
-            .read((&mut numbers, lengths), (column, coding), rows, |row, value| row.values[column] = value)?;
+        read_column(values, (column, coding), rows, |row, value| row.values[column] = value)?;
     }
     Some(())
 }

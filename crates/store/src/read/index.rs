@@ -1,6 +1,6 @@
 //! Where the frames of one file are: from its own index, or else by a scan.
 
-use std::path::Path;
+use std::{path::Path, sync::OnceLock};
 
 use hwtally_model::Sequence;
 
@@ -13,6 +13,7 @@ use crate::{
     content::{FrameContent, Opening, SegmentLink, Span},
     error::During,
     frame::{FRAME_MAGIC, Head, Preamble, VERSION},
+    window_index::Named,
 };
 
 /// A frame, and where it starts.
@@ -51,6 +52,8 @@ pub struct Index {
     pub overviews: Vec<(Span, IndexEntry)>,
     pub others: Vec<IndexEntry>,
     pub damage: Vec<Damage>,
+    /// The first name that was looked up in its frames of names, with what they say. A report asks twice.
+    pub first_named: OnceLock<(String, Vec<Named>)>,
     /// One more than the sequence number of the last sample.
     reach: Sequence,
     last_intact: Option<IndexEntry>,

@@ -83,11 +83,16 @@ impl Recording {
 
 impl OpenSegment<'_> {
     fn named_in_index(&self, name: &str) -> Option<Vec<Named>> {
+        if let Some((_, named)) = self.index.first_named.get().filter(|(asked, _)| asked == name) {
+            return Some(named.clone());
+        }
         self.extents()?;
         let has_name =
             |it| matches!(it, FrameContent::Names { bucket, buckets } if bucket == bucket_of(name, buckets));
         let found = self.entries(has_name).map(|entry| self.decode(entry, |lines| Named::find(name, lines)));
-        Some(found.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
+        let named = found.collect::<Option<Vec<_>>>()?.concat();
+        self.index.first_named.get_or_init(|| (name.into(), named.clone()));
+        Some(named)
     }
 
     fn named_in_marks(&self, name: &str) -> Vec<Named> {

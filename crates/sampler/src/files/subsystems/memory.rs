@@ -23,8 +23,11 @@ struct Meminfo(String);
 
 impl Meminfo {
     fn kib(&self, name: &str) -> Option<u64> {
-        let mut lines = self.0.lines().filter_map(|line| line.split_once(':'));
-        nth_number(lines.find(|(words, _)| words.rsplit(' ').next() == Some(name))?.1, 0)
+        let is_whole_word = |at: usize| {
+            self.0[at + name.len()..].starts_with(':') && (at == 0 || self.0[..at].ends_with([' ', '\n']))
+        };
+        let (at, _) = self.0.match_indices(name).find(|&(at, _)| is_whole_word(at))?;
+        nth_number(self.0[at + name.len() + 1..].lines().next()?, 0)
     }
 
     /// All that is neither free nor a cache that the kernel can drop. Shared memory and tmpfs are in the
