@@ -76,6 +76,19 @@ fn threads_that_follow_one_another_a_fork_a_flush_and_an_early_exit_lose_nothing
 }
 
 #[test]
+fn a_report_says_why_regions_have_no_counts() {
+    let (prefix, daemon) = (need!(Prefix::installed()), Daemon::start());
+    let line = "cc -O2 -fopenmp $1 $(pkg-config --cflags --libs hwtally)";
+    let mut program = Command::new(prefix.compile(line, &tier::checkout().join("tests/marker/regions.c")));
+    // This is what `run` tells the threads of a user to whom perf is closed.
+    daemon.serving(program.arg("nested").env(hwtally_protocol::REGION_EVENTS_VARIABLE, "[]")).succeeds();
+    daemon.serving(&mut hwtally!("mark", "start", "a last sample")).succeeds();
+    let report = hwtally!("report", daemon.recording(), "--json").succeeds().json();
+    assert_eq!((&report["regions"][0]["calls"], &report["regions"][0]["counters"]), (&json!(5), &json!([])));
+    assert!(report["notes"].to_string().contains("times but no counts"), "{}", report["notes"]);
+}
+
+#[test]
 fn more_regions_than_one_request_holds_all_arrive() {
     let (regions, _) = need!(scene("many"));
     assert_eq!(regions.len(), 1024);

@@ -73,7 +73,7 @@ pub fn write_allowlist(out: &mut impl Write, diagnosis: &Diagnosis) -> io::Resul
 fn write_units(out: &mut impl Write, units: &[UnitReport]) -> io::Result<()> {
     writeln!(
         out,
-        "\nUnits\n  {:<10}{:<8}{:<14}{:<14}{:<12}{:<24}recorded by",
+        "\nUnits\n  {:<10}{:<8}{:<14}{:<14}{:<16}{:<24}recorded by",
         "unit", "events", "direct", "perf", "files", "programmed by"
     )?;
     let mut reasons = Vec::<(&str, Vec<&str>)>::new();
@@ -105,7 +105,7 @@ fn write_units(out: &mut impl Write, units: &[UnitReport]) -> io::Result<()> {
         };
         writeln!(
             out,
-            "  {:<10}{:<8}{direct:<13} {perf:<13} {files:<11} {programmer:<23} {by}",
+            "  {:<10}{:<8}{direct:<13} {perf:<13} {files:<15} {programmer:<23} {by}",
             unit.unit, unit.events
         )?;
     }

@@ -6,6 +6,8 @@ use hwtally_store::Recording;
 use super::{Inside, Rank, Region, add_region};
 use crate::{Across, Digest, ScopeKind, Totals, totals::header_of};
 
+const NO_COUNTS: &str = "Some regions have times but no counts, since perf opened no event for their threads; `hwtally doctor` gives the fix.";
+
 /// Processes of one rank that ran one after another.
 struct Lane<'a> {
     rank: Option<&'a String>,
@@ -28,6 +30,7 @@ fn command(header: &Header, window: &Window) -> Option<(Digest, f64)> {
 
 pub(super) fn read(header: &Header, windows: &[&Window]) -> Inside {
     let (mut inside, mut lanes) = (Inside::default(), Vec::<Lane>::new());
+    let mut lacks_counts = false;
     for &window in windows {
         let (Some(accounts), Some(end)) = (window.accounts.as_deref(), &window.end) else { continue };
         let number = |label| window.labels.get(label)?.parse().ok();
@@ -55,10 +58,12 @@ pub(super) fn read(header: &Header, windows: &[&Window]) -> Inside {
             };
             add_region(&mut lanes[at].regions, region, Across::Time);
             lanes[at].free_from = end.tsc;
+            lacks_counts |= accounts.series.is_empty();
         }
     }
     for region in lanes.into_iter().flat_map(|lane| lane.regions) {
         add_region(&mut inside.regions, region, Across::Places);
     }
+    inside.notes.extend(lacks_counts.then(|| NO_COUNTS.into()));
     inside
 }
