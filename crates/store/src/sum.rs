@@ -89,12 +89,13 @@ impl Sum {
         }
     }
 
-    fn add_summary(&mut self, interval: &Interval, summary: &[(usize, Tally)], part: Fraction) {
+    fn add_summary(&mut self, interval: &Interval, mut summary: &[(usize, Tally)], part: Fraction) {
         let (outline, intervals) =
             (outlines(interval.shapes, interval.before, interval.after), interval.thinned + 1);
-        let (mut summary, is_whole) = (summary.iter().peekable(), part == Fraction::WHOLE);
+        let is_whole = part == Fraction::WHOLE;
         for (series, tally) in self.tallies.iter_mut().enumerate().take(interval.shapes.len()) {
-            match (summary.next_if(|it| it.0 == series), outline(series)) {
+            let is_stored = summary.first().is_some_and(|it| it.0 == series);
+            match (if is_stored { summary.split_off_first() } else { None }, outline(series)) {
                 (Some((_, summed)), _) if is_whole => tally.merge(summed),
                 (Some((_, summed)), _) => tally.merge(&summed.part(part)),
                 (None, Outline { count: None, .. }) => {}
@@ -110,15 +111,17 @@ impl Sum {
     fn add_to_tallies(&mut self, interval: &Interval, part: Fraction) {
         let units = 0..=interval.header.timed_units.len();
         let ticks: Vec<u64> = units.map(|unit| part.of(interval.ticks_of(unit))).collect();
-        let (is_whole, before, after) =
-            (part == Fraction::WHOLE, &interval.before.values, &interval.after.values);
-        for (series, (tally, &Shape { kind, timed_unit, .. })) in
-            self.tallies.iter_mut().zip(interval.shapes).enumerate()
-        {
+        // Slices of one length need no checks of their bounds.
+        let (is_whole, count) = (part == Fraction::WHOLE, interval.shapes.len().min(self.tallies.len()));
+        let (before, after) = (&interval.before.values[..count], &interval.after.values[..count]);
+        let (earlier_flags, flags) = (&interval.before.flags[..count], &interval.flags[..count]);
+        let (tallies, shapes) = (&mut self.tallies[..count], &interval.shapes[..count]);
+        for series in 0..count {
+            let (tally, Shape { kind, timed_unit, .. }) = (&mut tallies[series], shapes[series]);
             let ticks = ticks[usize::from(timed_unit)];
             if is_whole
-                && (tally.has_value() || interval.before.flags[series] != Flag::POLLED)
-                && matches!((kind, interval.flags[series]), (Kind::Counter, Flag::OK))
+                && matches!((kind, flags[series]), (Kind::Counter, Flag::OK))
+                && (!matches!(earlier_flags[series], Flag::POLLED) || tally.has_value())
             {
                 tally.add_plain(after[series].wrapping_sub(before[series]), ticks, 1);
             } else {

@@ -43,19 +43,23 @@ impl NumberWriter {
 
 /// The numbers of these `lengths`. `None` unless `bits` has just what they need.
 pub fn read_numbers(lengths: &[u8], bits: &[u8]) -> Option<Vec<u64>> {
-    let needed: usize = lengths.iter().map(|length| usize::from(length.saturating_sub(1))).sum();
-    if lengths.iter().fold(0, |most, &length| length.max(most)) > 64 || needed.div_ceil(8) != bits.len() {
-        return None;
-    }
+    /// For each length, the highest 1 and the bits below it.
+    const MASKS: [[u64; 2]; 65] = {
+        let (mut masks, mut length) = ([[0; 2]; 65], 1);
+        while length < masks.len() {
+            masks[length] = [1 << (length - 1), (1 << (length - 1)) - 1];
+            length += 1;
+        }
+        masks
+    };
     // With zeros after them, a whole word can be loaded from anywhere.
-    let (bits, mut position) = ([bits, &[0; size_of::<u128>()]].concat(), 0);
+    let (padded, mut position) = ([bits, &[0; size_of::<u128>()]].concat(), 0);
     let mut numbers = vec![0; lengths.len()];
     for (number, &length) in numbers.iter_mut().zip(lengths) {
-        let word = u128::from_le_bytes(*bits[position / 8..].first_chunk()?) >> (position % 8);
-        let below = length.saturating_sub(1);
-        let highest = u64::from(length > 0) << below;
-        *number = unzigzag(word as u64 & highest.saturating_sub(1) | highest);
-        position += usize::from(below);
+        let word = u128::from_le_bytes(*padded.get(position / 8..)?.first_chunk()?) >> (position % 8);
+        let [highest, below] = MASKS.get(usize::from(length))?;
+        *number = unzigzag(word as u64 & below | highest);
+        position += usize::from(length.saturating_sub(1));
     }
-    Some(numbers)
+    (position.div_ceil(8) == bits.len()).then_some(numbers)
 }
