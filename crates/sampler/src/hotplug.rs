@@ -72,8 +72,13 @@ impl HotplugWatch {
         if self.online.iter().any(|cpu| known.cpu(cpu).is_none())
             && let Ok(mut now) = topology::discover(machine)
         {
-            let offline: Vec<_> =
+            let mut offline: Vec<_> =
                 known.cpus.iter().filter(|cpu| now.cpu(cpu.id).is_none()).copied().collect();
+            // An L3 cache goes by the lowest of its CPUs that is online, which may now be another.
+            for cpu in &mut offline {
+                let sharer = known.cpus.iter().filter(|it| it.l3 == cpu.l3).find_map(|it| now.cpu(it.id));
+                cpu.l3 = sharer.map_or(cpu.l3, |it| it.l3);
+            }
             now.cpus.extend(offline);
             now.cpus.sort_by_key(|cpu| cpu.id);
             now.unplaced.retain(|&id| known.cpu(id).is_none());

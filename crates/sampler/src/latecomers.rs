@@ -21,6 +21,7 @@ impl Latecomers {
     }
 
     /// The dies and L3 caches that a later CPU was the first to show, or the first to give a way into.
+    /// A cache counts as new if no known CPU shared it when it was found, since offline CPUs show no sharers.
     pub fn parts(&self, node: &NodeContext) -> Vec<Part> {
         let topology = &node.topology;
         let (first, later): (Vec<&Cpu>, Vec<_>) =

@@ -15,7 +15,7 @@ use hwtally_model::WindowId;
 use hwtally_sampler::{BackendChoice, Rotation};
 
 use crate::{
-    events::Domain,
+    events::{Domain, Event},
     excuses::{Occasion, Reach, Until},
     hardware::Hardware,
     history::{Action, Config, History, Site, Step},
@@ -47,6 +47,10 @@ pub struct Player<'a> {
     seen_dies: BTreeSet<u32>,
     /// Those of them where such a CPU was not excluded.
     reached_dies: BTreeSet<u32>,
+    /// The CPUs that have been online since then.
+    seen_cpus: BTreeSet<u32>,
+    /// Since the last sample, a CPU has shown an L3 cache that none of those shared at the time.
+    has_new_cache: bool,
     scraper: Option<Scraper>,
 }
 
@@ -68,6 +72,8 @@ pub fn play(history: &History, judge: &mut Judge, folder: &Path) -> PathBuf {
         last_mark: 0,
         seen_dies: BTreeSet::new(),
         reached_dies: BTreeSet::new(),
+        seen_cpus: BTreeSet::new(),
+        has_new_cache: false,
         scraper: Scraper::of(history),
     };
     for Step { load, wait, action } in &history.steps {
@@ -201,12 +207,16 @@ impl Player<'_> {
             .zip(&self.hardware.seats)
             .filter(|(cpu, it)| it.online && self.judge.excuses.is_visible(*cpu));
         let online: BTreeSet<u32> = shown.clone().map(|(_, seat)| seat.socket).collect();
+        let cpus: BTreeSet<u32> = shown.clone().map(|(cpu, _)| cpu).collect();
         let usable = shown.filter(|(cpu, _)| self.may_use(*cpu));
         let reached: BTreeSet<u32> = usable.map(|(_, seat)| seat.socket).collect();
         // A new die makes the daemon open its counters again, for the dies that are online then.
-        if !online.is_subset(&self.seen_dies) || !reached.is_subset(&self.reached_dies) {
+        let has_new_die = !online.is_subset(&self.seen_dies) || !reached.is_subset(&self.reached_dies);
+        if std::mem::take(&mut self.has_new_cache) || has_new_die {
             (self.seen_dies, self.reached_dies) = (online, reached);
+            self.seen_cpus.clear();
         }
+        self.seen_cpus.extend(cpus);
     }
 
     fn may_use(&self, cpu: u32) -> bool {
@@ -242,6 +252,13 @@ impl Player<'_> {
         let is_back_unseen = online && since_sample.iter().any(|spell| spell.seats[cpu as usize].online);
 
         self.hardware.set_online(cpu, online);
+        let sharers = (0..).zip(&self.hardware.seats).filter(|(_, seat)| seat.socket == die && seat.online);
+        let are_seen: Vec<bool> = sharers.map(|(cpu, _)| self.seen_cpus.contains(&cpu)).collect();
+        let is_new_cache = self.history.spec.chip.is_amd()
+            && self.config().is_some_and(|config| config.has(Event::SliceMisses))
+            && !are_seen.is_empty()
+            && !are_seen.contains(&true);
+        self.has_new_cache |= is_new_cache;
         let until = if is_back_unseen { Until::Recovery } else { Until::Samples(1 + u32::from(online)) };
         let excuses = &mut self.judge.excuses;
         excuses.grant_until(
@@ -258,7 +275,7 @@ impl Player<'_> {
         } else if !is_direct {
             excuses.grant_until(Reach::Uncore { die }, self.last_sample, Until::Samples(2));
         }
-        if is_new_die {
+        if is_new_die || is_new_cache {
             // Sampling starts afresh, to take in the die's boxes.
             excuses.grant_until(Reach::Everything, self.last_sample, Until::Samples(2));
         }

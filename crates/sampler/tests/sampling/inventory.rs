@@ -110,7 +110,7 @@ fn a_socket_that_comes_online_late_stays_uncounted_until_the_sampler_is_reopened
 fn a_chiplet_that_comes_online_late_stays_uncounted_until_the_sampler_is_reopened() {
     let spec = Spec { sockets: 1, cores: 16, slices: 2, smt: false, ..Spec::of(Chip::Zen4) };
     for backend in [BackendChoice::Direct, BackendChoice::Perf] {
-        let node = Node::new(Spec { offline: (7..16).collect(), ..spec.clone() });
+        let node = Node::new(Spec { offline: [0].into_iter().chain(7..16).collect(), ..spec.clone() });
         let mut sampling = Sampling::start(&node, &Settings { backend, ..counting("L3_LOOKUPS.ALL") });
         let mut bring_online = |cpu| {
             node.set_online(cpu, true);
@@ -118,6 +118,9 @@ fn a_chiplet_that_comes_online_late_stays_uncounted_until_the_sampler_is_reopene
             (parts(&sampling), sampling.sampler.take_needs_reopening())
         };
         assert_eq!(bring_online(7), (vec![], false));
+        // The first cache is still known by its later CPU, although it now goes by another number.
+        (1..7).for_each(|cpu| node.set_online(cpu, false));
+        assert_eq!(bring_online(0), (vec![], false));
         let cache = Place { socket: Some(0), ..Place::of_kind(PlaceKind::Box) };
         assert_eq!(bring_online(8), (vec![(cache, Presence::Hidden)], true));
     }
