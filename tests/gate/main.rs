@@ -32,9 +32,12 @@ use crate::{coverage::Coverage, history::History, judge::Judge};
 const QUICK_SHARE: u64 = 128;
 /// Histories with what the quick share lacks: a label that is free again, a takeover just after a set's first start,
 /// a relabelled event on a CPU that is placed later, a pause of a counter that was taken back, a freeze
-/// beside a first channel that is hidden, and dies and L3 caches whose CPUs come online one by one.
-const RARE_SEEDS: [u64; 9] =
-    [100_982, 104_334, 105_857, 119_889, 113_842, 110_795, 113_236, 116_193, 201_024];
+/// beside a first channel that is hidden, dies and L3 caches whose CPUs come online one by one,
+/// a sample that vouches for less than the one before, and an offline socket beside counters that were in use.
+const RARE_SEEDS: [u64; 12] = [
+    100_982, 104_334, 105_857, 119_889, 113_842, 110_795, 113_236, 116_193, 201_024, 214_830, 215_673,
+    216_690,
+];
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))

@@ -1,6 +1,7 @@
 //! Notices CPUs that go offline or come online, and a node that was suspended.
 
 use std::{
+    collections::BTreeMap,
     io,
     time::{Duration, Instant},
 };
@@ -72,13 +73,14 @@ impl HotplugWatch {
         if self.online.iter().any(|cpu| known.cpu(cpu).is_none())
             && let Ok(mut now) = topology::discover(machine)
         {
-            let mut offline: Vec<_> =
-                known.cpus.iter().filter(|cpu| now.cpu(cpu.id).is_none()).copied().collect();
-            // An L3 cache goes by the lowest of its CPUs that is online, which may now be another.
-            for cpu in &mut offline {
-                let sharer = known.cpus.iter().filter(|it| it.l3 == cpu.l3).find_map(|it| now.cpu(it.id));
-                cpu.l3 = sharer.map_or(cpu.l3, |it| it.l3);
+            // An L3 cache keeps its first number, although a lower CPU of it may have come online.
+            let numbers: BTreeMap<_, _> =
+                known.cpus.iter().filter_map(|cpu| Some((now.cpu(cpu.id)?.l3?, cpu.l3?))).collect();
+            for l3 in now.cpus.iter_mut().filter_map(|cpu| cpu.l3.as_mut()) {
+                *l3 = numbers.get(l3).copied().unwrap_or(*l3);
             }
+            let offline: Vec<_> =
+                known.cpus.iter().filter(|cpu| now.cpu(cpu.id).is_none()).copied().collect();
             now.cpus.extend(offline);
             now.cpus.sort_by_key(|cpu| cpu.id);
             now.unplaced.retain(|&id| known.cpu(id).is_none());

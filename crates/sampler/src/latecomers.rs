@@ -16,7 +16,7 @@ impl Latecomers {
     pub fn new(node: &NodeContext, series: &[Series]) -> Latecomers {
         Latecomers {
             first_cpus: node.topology.cpus.iter().map(|cpu| cpu.id).collect(),
-            counts_l3: series.iter().any(|it| it.unit == Unit::L3 && it.unavailable.is_none()),
+            counts_l3: series.iter().any(|it| it.unit == Unit::L3 && it.place.kind != PlaceKind::Node),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hwtally_model::{Header, Part, Place, PlaceKind, Presence, Series};
+use hwtally_model::{Backend, Header, Part, Place, PlaceKind, Presence, Series};
 
 use crate::group::events;
 
@@ -24,7 +24,8 @@ pub(super) fn stand_ins(header: &Header) -> Vec<StandIn> {
     for members in events(header) {
         let is_alike = |(&a, &b): (&usize, &usize)| {
             let [a, b] = [a, b].map(|at| &header.series[at]);
-            (a.unit, &a.place, a.unavailable.is_none()) == (b.unit, &b.place, b.unavailable.is_none())
+            (a.unit, a.backend, &a.place, a.unavailable.is_none())
+                == (b.unit, b.backend, &b.place, b.unavailable.is_none())
         };
         if members.len() == last_whole.len() && members.iter().zip(&last_whole).all(is_alike) {
             continue;
@@ -32,9 +33,10 @@ pub(super) fn stand_ins(header: &Header) -> Vec<StandIn> {
         let found_before = stand_ins.len();
         let recorded = || members.iter().map(|&position| &header.series[position]);
         let mut kinds = BTreeSet::new();
-        for like in
-            recorded().filter(|series| series.unavailable.is_none() && kinds.insert(series.place.kind))
-        {
+        // Counters that were all in use at the start still count once they have been claimed.
+        let has_any = recorded().any(|series| series.unavailable.is_none());
+        let may_count = |it: &Series| it.unavailable.is_none() || !has_any && it.backend == Backend::Direct;
+        for like in recorded().filter(|series| may_count(series) && kinds.insert(series.place.kind)) {
             let kind = like.place.kind;
             let mut known: BTreeSet<Place> =
                 recorded().flat_map(|series| vouched_for(&series.place)).collect();

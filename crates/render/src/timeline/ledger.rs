@@ -94,7 +94,11 @@ impl Ledger {
     pub fn catch_up(&mut self, recording: &Recording) -> Result<()> {
         let Some(last) = last_checked(recording)? else { return Ok(()) };
         // A position past the end is one in a tail that a crash has cut off.
-        let first = self.position.replace(last).map_or(last, |position| position.min(last));
+        let end = recording.span().map(|span| span.last);
+        let first = self.position.filter(|&position| Some(position) <= end).unwrap_or(last);
+        // A later sample can vouch for less than an earlier one did, and nothing may be added twice.
+        let last = last.max(first);
+        self.position = Some(last);
         let mut intervals = Intervals::new(recording, first..=last);
         let (mut totals, mut is_unchecked) = (Totals::new(recording.header().clone()), false);
         while let Some(interval) = intervals.advance()? {

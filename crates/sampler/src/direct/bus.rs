@@ -61,9 +61,8 @@ impl Domain {
         if let Some(die) = self.die {
             return self.cpus.0.extend(die.cpus(topology).map(|cpu| cpu.id));
         }
-        // A cache goes by the lowest of its CPUs that was online when each was placed.
         let members = self.cpus.iter().filter_map(|id| topology.cpu(id));
-        let caches: CpuList = members.flat_map(|cpu| cpu.l3.into_iter().chain([cpu.id])).collect();
+        let caches: CpuList = members.filter_map(|cpu| cpu.l3).collect();
         let sharers = topology.cpus.iter().filter(|cpu| cpu.l3.is_some_and(|first| caches.contains(first)));
         self.cpus.0.extend(sharers.map(|cpu| cpu.id));
     }

@@ -118,7 +118,7 @@ fn a_chiplet_that_comes_online_late_stays_uncounted_until_the_sampler_is_reopene
             (parts(&sampling), sampling.sampler.take_needs_reopening())
         };
         assert_eq!(bring_online(7), (vec![], false));
-        // The first cache is still known by its later CPU, although it now goes by another number.
+        // The first cache is still known by its later CPU, although a lower one comes online.
         (1..7).for_each(|cpu| node.set_online(cpu, false));
         assert_eq!(bring_online(0), (vec![], false));
         let cache = Place { socket: Some(0), ..Place::of_kind(PlaceKind::Box) };
