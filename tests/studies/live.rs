@@ -72,7 +72,9 @@ fn study(cause: &str) {
     let mut slowest: Vec<_> = each(&found["slow"], "id").iter().take(4).filter_map(Value::as_u64).collect();
     slowest.sort();
     assert_eq!(slowest, SLOWED, "{found}");
-    assert_eq!(found["suspects"][0]["event"], cause, "{found}");
+    // Other work on the node also adds more to a long run, so its events may rank higher.
+    let suspect = found["suspects"].as_array().unwrap().iter().find(|it| it["event"] == cause);
+    assert_eq!(suspect.map(|it| &it["verdict"]), Some(&"likely".into()), "{found}");
 }
 
 #[test]
