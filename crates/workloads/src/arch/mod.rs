@@ -3,9 +3,12 @@
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod portable;
 #[cfg(target_arch = "aarch64")]
 mod sve;
+mod tiled;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 

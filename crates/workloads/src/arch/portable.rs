@@ -32,7 +32,7 @@ pub fn sum_in_lanes<const LANES: usize>(values: &[f64]) -> f64 {
 }
 
 /// `c = a b`, where `b` is square and `a` and `c` are the same rows of their matrices. The library chooses
-/// among AVX-512, AVX2, SSE2 and NEON.
+/// among AVX2, SSE2 and NEON.
 pub fn multiply(n: usize, a: &[f64], b: &[f64], c: &mut [f64]) {
     assert!(b.len() == n * n && a.len() == c.len());
     let (rows, stride) = (a.len() / n, n as isize);

@@ -1,18 +1,10 @@
 //! DGEMM and sums in SVE vectors of any length. Stable Rust has no SVE intrinsics, so the inner loops are
 //! assembly.
 
-use std::{
-    arch::{asm, is_aarch64_feature_detected},
-    iter,
-};
+use std::arch::{asm, is_aarch64_feature_detected};
 
-/// The inner loop keeps a tile of the product in 24 of the 32 vector registers: 8 rows of 3 vectors.
-const TILE_ROWS: usize = 8;
-const TILE_VECTORS: usize = 3;
-/// The factors are copied in blocks of this many terms, rows and tiles, which stay in the caches.
-const BLOCK_DEPTH: usize = 192;
-const BLOCK_ROWS: usize = 16 * TILE_ROWS;
-const BLOCK_TILES: usize = 64;
+use super::tiled::{self, TILE_ROWS, TILE_VECTORS};
+
 const NEON_LANES: usize = 2;
 
 /// Proof that the processor has SVE.
@@ -70,27 +62,7 @@ impl Sve {
 
     /// `c = a b`, where `b` is square and `a` and `c` are the same rows of their matrices.
     pub fn multiply(self, n: usize, a: &[f64], b: &[f64], c: &mut [f64]) {
-        let width = TILE_VECTORS * self.lanes();
-        let (mut left, mut right, mut tile) = (Vec::new(), Vec::new(), vec![0.0; TILE_ROWS * width]);
-        c.fill(0.0);
-        for first_column in (0..n).step_by(BLOCK_TILES * width) {
-            let columns = (first_column..n).step_by(width).take(BLOCK_TILES);
-            for (first_term, b) in iter::zip((0..).step_by(BLOCK_DEPTH), b.chunks(BLOCK_DEPTH * n)) {
-                let depth = b.len() / n;
-                pack_columns(&mut right, b, n, columns.clone(), width);
-                for (a, c) in iter::zip(a.chunks(BLOCK_ROWS * n), c.chunks_mut(BLOCK_ROWS * n)) {
-                    pack_rows(&mut left, a, n, first_term, depth);
-                    for (column, right) in iter::zip(columns.clone(), right.chunks(depth * width)) {
-                        for (left, c) in iter::zip(left.chunks(depth), c.chunks_mut(TILE_ROWS * n)) {
-                            self.multiply_tile(left, right, &mut tile);
-                            for (row, terms) in iter::zip(c.chunks_mut(n), tile.chunks(width)) {
-                                iter::zip(&mut row[column..], terms).for_each(|(sum, term)| *sum += term);
-                            }
-                        }
-                    }
-                }
-            }
-        }
+        tiled::multiply(n, a, b, c, self.lanes(), |left, right, tile| self.multiply_tile(left, right, tile));
     }
 
     /// Sets `tile` to the product of one packed strip of each factor.
@@ -132,32 +104,6 @@ impl Sve {
     }
 }
 
-/// Copies a strip of `width` columns from each of `starts`, row by row. Zeros fill what lies past the edge.
-fn pack_columns(
-    packed: &mut Vec<f64>,
-    rows: &[f64],
-    n: usize,
-    starts: impl Iterator<Item = usize>,
-    width: usize,
-) {
-    packed.clear();
-    for start in starts {
-        for row in rows.chunks(n) {
-            packed.extend_from_slice(&row[start..n.min(start + width)]);
-            packed.resize(packed.len().next_multiple_of(width), 0.0);
-        }
-    }
-}
-
-/// Copies `depth` columns of each tile's rows, column by column. Zeros fill what lies past the last row.
-fn pack_rows(packed: &mut Vec<[f64; TILE_ROWS]>, rows: &[f64], n: usize, first: usize, depth: usize) {
-    packed.clear();
-    for strip in rows.chunks(TILE_ROWS * n) {
-        let element = |row, column| strip.get(row * n + column).copied().unwrap_or(0.0);
-        packed.extend((first..first + depth).map(|column| std::array::from_fn(|row| element(row, column))));
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
@@ -181,7 +127,7 @@ mod tests {
             if !tried.insert(sve.lanes()) {
                 continue;
             }
-            // These cross the edge of a tile, of a block's rows, of its depth and, at 128 bits, of its columns.
+            // These cross the edge of a tile, and of a block's depth and columns.
             for (rows, n) in [(1, 1), (8, 24), (9, 25), (131, 13), (3, 390)] {
                 let (a, b) = (numbers(rows * n), numbers(n * n));
                 let (mut got, mut expected) = (vec![f64::NAN; rows * n], vec![0.0; rows * n]);

@@ -2,8 +2,10 @@
 
 use std::{arch::asm, num::NonZeroU64};
 
-pub use super::portable::multiply;
-use super::portable::{Line, bounds, bounds_mut, sum_in_lanes};
+use super::{
+    avx512,
+    portable::{self, Line, bounds, bounds_mut, sum_in_lanes},
+};
 
 /// Runs a loop of ten instructions, one of them a branch.
 pub fn ten_instructions(iterations: NonZeroU64) {
@@ -106,6 +108,15 @@ pub fn widest_sum() -> fn(&[f64]) -> f64 {
         |values| unsafe { sum_avx(values) }
     } else {
         sum_in_lanes::<16>
+    }
+}
+
+/// `c = a b`, where `b` is square and `a` and `c` are the same rows of their matrices.
+pub fn multiply(n: usize, a: &[f64], b: &[f64], c: &mut [f64]) {
+    match is_x86_feature_detected!("avx512f") {
+        // SAFETY: the processor has AVX-512F.
+        true => unsafe { avx512::multiply(n, a, b, c) },
+        false => portable::multiply(n, a, b, c),
     }
 }
 
