@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use hwtally_protocol::{Error, Request, Start};
+use hwtally_protocol::{End, Error, Request, Start};
 
 use crate::{
     link::{Link, within_limits},
@@ -17,9 +17,11 @@ pub const CAPACITY: usize = 16_384;
 pub fn send(process: &Process, shards: &[Shard]) {
     let _sending = lock(&process.sending);
     let mut windows: Vec<_> = shards.iter().flat_map(|shard| mem::take(&mut shard.lock().finished)).collect();
-    windows.sort_by_key(|window| window.start.tsc);
-    let marks =
-        |Finished { start, end }| [Request::Start(start), Request::End(within_limits(end, &process.link))];
+    windows.sort_by_key(|window| window.start);
+    let marks = |Finished { name, start, end, labels, values }| {
+        let end = within_limits(End { tsc: Some(end), labels, values, ..End::named(&name) }, &process.link);
+        [Request::Start(Start { tsc: Some(start), ..Start::named(name) }), Request::End(end)]
+    };
     post(&process.link, windows.into_iter().flat_map(marks));
 }
 
@@ -28,11 +30,12 @@ pub fn abandon_open(process: &Process) {
     let mut starts = Vec::new();
     for shard in process.shards() {
         for open in shard.lock().open.values() {
-            if let Opened::Buffered(start) = &open.opened {
+            if let Opened::Buffered { name, start } = &open.opened {
                 starts.push(Request::Start(Start {
                     hold: true,
-                    labels: open.end.labels.clone(),
-                    ..start.clone()
+                    labels: open.labels.clone(),
+                    tsc: Some(*start),
+                    ..Start::named(name)
                 }));
             }
         }

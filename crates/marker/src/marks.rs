@@ -3,7 +3,7 @@
 use std::slice;
 
 use hwtally_hw::clock::tsc;
-use hwtally_model::Tsc;
+use hwtally_model::{Labels, Tsc, Values};
 use hwtally_protocol::{End, Start, limits};
 
 use crate::{
@@ -24,7 +24,7 @@ pub fn start(name: &str) -> Handle {
     let link = &process::current().link;
     let Some(mut client) = link.connect().map(Box::new) else { return NO_WINDOW };
     match link.attempt(|| client.start(Start { hold: true, ..Start::named(name) })) {
-        Some(marked) => keep(End::of(marked.id), || Opened::Exact(client)),
+        Some(marked) => keep(|| Opened::Exact(client, marked.id)),
         None => NO_WINDOW,
     }
 }
@@ -34,12 +34,12 @@ pub fn start_buffered(name: &str) -> Handle {
         process::current().link.lose(format_args!("a name must be 1 to {} bytes long", limits::NAME));
         return NO_WINDOW;
     }
-    let start = Start::named(name);
-    keep(End::named(name), || Opened::Buffered(Start { tsc: Some(Tsc(tsc())), ..start }))
+    let name = name.to_owned();
+    keep(|| Opened::Buffered { name, start: Tsc(tsc()) })
 }
 
 /// Calls `opened` as late as it can, to keep its own work out of the window.
-fn keep(end: End, opened: impl FnOnce() -> Opened) -> Handle {
+fn keep(opened: impl FnOnce() -> Opened) -> Handle {
     let process = process::current();
     let mut windows = process.own_shard().lock();
     if windows.open.len() >= MOST_OPEN {
@@ -47,13 +47,13 @@ fn keep(end: End, opened: impl FnOnce() -> Opened) -> Handle {
         return NO_WINDOW;
     }
     let handle = windows.next_handle();
-    windows.open.insert(handle, Open { opened: opened(), end });
+    windows.open.insert(handle, Open { opened: opened(), labels: Labels::new(), values: Values::new() });
     handle
 }
 
 pub fn label(handle: Handle, key: &str, text: &str) {
     if let Some(open) = process::current().shard_of(handle).lock().open.get_mut(&handle) {
-        open.end.labels.insert(key.into(), text.into());
+        open.labels.insert(key.into(), text.into());
     }
 }
 
@@ -62,7 +62,7 @@ pub fn value(handle: Handle, key: &str, number: f64) {
     if !number.is_finite() {
         process.link.lose(format_args!("the value {key:?} is {number}; it must be finite"));
     } else if let Some(open) = process.shard_of(handle).lock().open.get_mut(&handle) {
-        open.end.values.insert(key.into(), number);
+        open.values.insert(key.into(), number);
     }
 }
 
@@ -71,14 +71,15 @@ pub fn end(handle: Handle) {
     let process = process::current();
     let shard = process.shard_of(handle);
     let mut windows = shard.lock();
-    let Some(Open { opened, end }) = windows.open.remove(&handle) else { return };
+    let Some(Open { opened, labels, values }) = windows.open.remove(&handle) else { return };
     match opened {
-        Opened::Exact(mut client) => {
+        Opened::Exact(mut client, id) => {
             drop(windows);
+            let end = End { labels, values, ..End::of(id) };
             process.link.attempt(|| client.end(within_limits(end, &process.link)));
         }
-        Opened::Buffered(start) => {
-            windows.finished.push(Finished { start, end: End { tsc: Some(Tsc(now)), ..end } });
+        Opened::Buffered { name, start } => {
+            windows.finished.push(Finished { name, start, end: Tsc(now), labels, values });
             if windows.finished.len() >= buffered::CAPACITY {
                 drop(windows);
                 buffered::send(process, slice::from_ref(shard));

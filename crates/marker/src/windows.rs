@@ -8,7 +8,8 @@ use std::{
     },
 };
 
-use hwtally_protocol::{Client, End, Start};
+use hwtally_model::{Labels, Tsc, Values, WindowId};
+use hwtally_protocol::Client;
 
 use crate::{link::Link, lock::lock, regions::Regions};
 
@@ -18,20 +19,27 @@ pub type Handle = u64;
 
 pub struct Open {
     pub opened: Opened,
-    /// Gathers the labels and values.
-    pub end: End,
+    pub labels: Labels,
+    pub values: Values,
 }
 
 pub enum Opened {
     /// Each has a connection of its own: threads then share samples instead of queueing for them,
     /// and the daemon abandons the window if the process dies.
-    Exact(Box<Client>),
-    Buffered(Start),
+    Exact(Box<Client>, WindowId),
+    Buffered {
+        name: String,
+        start: Tsc,
+    },
 }
 
+/// A buffered window. It is kept small, since filling the buffer is most of what a mark costs.
 pub struct Finished {
-    pub start: Start,
-    pub end: End,
+    pub name: String,
+    pub start: Tsc,
+    pub end: Tsc,
+    pub labels: Labels,
+    pub values: Values,
 }
 
 pub struct Process {
