@@ -2,7 +2,7 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, mpsc::Receiver},
+    sync::{Arc, Mutex},
 };
 
 use anyhow::Result;
@@ -19,7 +19,7 @@ use crate::{
     policy::Policy,
     queue::Queue,
     requests::{Dispatcher, OpenWindows},
-    sampling::{Command, Pacer, Recorder, SamplerHandle},
+    sampling::{Commands, Pacer, Recorder, SamplerHandle},
     writing::QueueWriter,
 };
 
@@ -29,7 +29,7 @@ pub struct Pipeline {
     pub policy: Arc<Mutex<Policy>>,
     pub dispatcher: Dispatcher,
     pub sampler: SamplerHandle,
-    pub commands: Receiver<Command>,
+    pub commands: Commands,
     pub sampling: UnstartedSampling,
     pub writer: QueueWriter,
     pub recording: PathBuf,

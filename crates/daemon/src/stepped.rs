@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc, Mutex,
-        mpsc::{self, Receiver, Sender},
+        mpsc::{self, Sender},
     },
     time::{Duration, Instant},
 };
@@ -26,7 +26,7 @@ use crate::{
     policy::Policy,
     queue::{Buffer, Entry, Queue},
     requests::{Caller, ConnectionId, Dispatcher, Role},
-    sampling::{Command, Control, Outcome, Pacer, SamplerHandle},
+    sampling::{Command, Commands, Control, Outcome, Pacer, SamplerHandle},
     storage::Storage,
     writing::QueueWriter,
 };
@@ -38,7 +38,7 @@ pub struct SteppedDaemon {
     health: Arc<Health>,
     dispatcher: Dispatcher,
     sampler: SamplerHandle,
-    commands: Receiver<Command>,
+    commands: Commands,
     pacer: Pacer,
     queue: Arc<Queue>,
     buffer: Buffer,
@@ -181,7 +181,7 @@ impl SteppedDaemon {
 
     /// Gives the sampler and then the writer a turn.
     fn settle(&mut self) {
-        self.pacer.obey(self.commands.try_iter().collect());
+        self.pacer.obey(self.commands.take());
         self.queue.take(&mut self.buffer);
         self.writer.round(&mut self.buffer);
         self.writer.tidy();

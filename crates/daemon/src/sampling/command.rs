@@ -1,6 +1,13 @@
 //! How other threads ask things of the sampler thread.
 
-use std::sync::mpsc::{self, Receiver, SendError, Sender};
+use std::{
+    sync::{
+        Arc, Mutex,
+        mpsc::{self, Receiver, Sender},
+    },
+    thread::{self, Thread},
+    time::Instant,
+};
 
 use anyhow::{Context, Result};
 use hwtally_model::{Labels, WindowId};
@@ -9,6 +16,7 @@ use hwtally_sampler::JobWatch;
 use tokio::sync::oneshot;
 
 use crate::{
+    lock::locked,
     marks::{Batch, PendingMark},
     plan::Plan,
     storage::Storage,
@@ -36,20 +44,60 @@ pub enum Control {
 }
 
 #[derive(Clone)]
-pub struct SamplerHandle(Sender<Command>);
+pub struct SamplerHandle {
+    sender: Sender<Command>,
+    sleeper: Arc<Mutex<Option<Thread>>>,
+}
+
+/// The sampler's end. It parks instead of waiting in the channel, which would wake it while holding a lock that it
+/// needs. On the one CPU that both threads share, that costs a mark two more switches.
+pub struct Commands {
+    receiver: Receiver<Command>,
+    sleeper: Arc<Mutex<Option<Thread>>>,
+}
+
+impl Commands {
+    /// Makes the calling thread the one that commands wake.
+    pub fn adopt(&self) {
+        *locked(&self.sleeper) = Some(thread::current());
+    }
+
+    /// Those that have come.
+    pub fn take(&self) -> Vec<Command> {
+        self.receiver.try_iter().collect()
+    }
+
+    /// The same, after sleeping until one comes or until `deadline`. It may return early.
+    pub fn take_by(&self, deadline: Instant) -> Vec<Command> {
+        let commands = self.take();
+        if !commands.is_empty() {
+            return commands;
+        }
+        thread::park_timeout(deadline - Instant::now());
+        self.take()
+    }
+}
 
 /// The result of a control that has yet to be applied. Dropping it does not cancel the control.
 pub struct Outcome(oneshot::Receiver<Result<()>>);
 
 impl SamplerHandle {
-    pub fn new() -> (SamplerHandle, Receiver<Command>) {
-        let (sender, commands) = mpsc::channel();
-        (SamplerHandle(sender), commands)
+    pub fn new() -> (SamplerHandle, Commands) {
+        let ((sender, receiver), sleeper) = (mpsc::channel(), Arc::<Mutex<_>>::default());
+        (SamplerHandle { sender, sleeper: sleeper.clone() }, Commands { receiver, sleeper })
+    }
+
+    /// Gives the command back if the sampler has stopped.
+    fn send(&self, command: Command) -> Option<Command> {
+        let unsent = self.sender.send(command).err().map(|error| error.0);
+        let sleeper = locked(&self.sleeper).clone();
+        sleeper.iter().for_each(Thread::unpark);
+        unsent
     }
 
     pub fn mark(&self, batch: Batch<PendingMark>) {
-        if let Err(SendError(Command::Mark(Batch { marks, responder: Some(responder) }))) =
-            self.0.send(Command::Mark(batch))
+        if let Some(Command::Mark(Batch { marks, responder: Some(responder) })) =
+            self.send(Command::Mark(batch))
         {
             responder.answer(vec![Reply::Refused(Code::Failed.because(STOPPING)); marks.len()]);
         }
@@ -57,12 +105,12 @@ impl SamplerHandle {
 
     pub fn control(&self, control: Control) -> Outcome {
         let (result, outcome) = Outcome::channel();
-        let _ = self.0.send(Command::Control(control, result));
+        self.send(Command::Control(control, result));
         outcome
     }
 
     pub fn stop(&self) {
-        let _ = self.0.send(Command::Stop);
+        self.send(Command::Stop);
     }
 }
 

@@ -9,7 +9,7 @@ mod pacing;
 mod recorder;
 mod schedule;
 
-pub use command::{Command, Control, Outcome, SamplerHandle};
+pub use command::{Command, Commands, Control, Outcome, SamplerHandle};
 pub use pacing::Pacer;
 pub use recorder::{Continuation, Recorder};
 

@@ -1,7 +1,7 @@
 //! The sampler thread, which sleeps until a deadline or a command.
 
 use std::{
-    sync::{Arc, atomic::Ordering::Relaxed, mpsc::Receiver},
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -9,7 +9,7 @@ use anyhow::Result;
 use hwtally_sampler::Occasion;
 
 use super::{
-    command::{Command, Control},
+    command::{Command, Commands, Control},
     edges::Placer,
     recorder::Recorder,
     schedule::Schedule,
@@ -46,15 +46,17 @@ impl Pacer {
     }
 
     /// Samples until told to stop or the planned number is reached, and then restores the registers.
-    pub fn run(mut self, commands: &Receiver<Command>) -> Result<()> {
+    pub fn run(mut self, commands: &Commands) -> Result<()> {
         // The default lets the kernel wake us 50 µs late.
         let _ = nix::sys::prctl::set_timerslack(1);
+        commands.adopt();
         while !self.recorder.is_finished() {
             let wake_at = self.wake_at();
             self.health.sampler_deadline.set(wake_at);
-            if let Ok(first) = commands.recv_timeout(wake_at - Instant::now()) {
+            let commands = commands.take_by(wake_at);
+            if !commands.is_empty() {
                 self.health.sampler_deadline.set(Instant::now());
-                self.obey([first].into_iter().chain(commands.try_iter()).collect());
+                self.obey(commands);
             }
             self.read_if_due(wake_at);
         }

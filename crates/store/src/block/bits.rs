@@ -12,7 +12,6 @@ pub fn length_of(number: u64) -> u32 {
     u64::BITS - zigzag(number).leading_zeros()
 }
 
-#[derive(Default)]
 pub struct NumberWriter {
     lengths: Vec<u8>,
     /// Each number's bits below its highest 1, lowest first.
@@ -22,6 +21,12 @@ pub struct NumberWriter {
 }
 
 impl NumberWriter {
+    /// With room for about this many.
+    pub fn new(numbers: usize) -> Self {
+        let room = || Vec::with_capacity(2 * numbers + 128);
+        NumberWriter { lengths: room(), bits: room(), waiting: 0, waiting_bits: 0 }
+    }
+
     pub fn put(&mut self, number: u64) {
         let length = length_of(number);
         let below = length.saturating_sub(1);

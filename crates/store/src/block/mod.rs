@@ -57,7 +57,8 @@ fn set_timing(sample: &mut Sample, column: usize, value: u64) {
 pub fn encode_block(rows: &[Sample], effort: Option<Effort>) -> Result<Vec<u8>> {
     let (series, delays) = rows.first().map_or((0, 0), |row| (row.values.len(), row.unit_delays.len()));
     let reach = effort.map_or(0, |effort| if effort == Effort::Tight { FURTHEST_GUIDE } else { NEAR });
-    let (mut columns, mut out) = (Columns::new(rows.len(), reach), NumberWriter::default());
+    let mut columns = Columns::new(rows.len(), reach);
+    let mut out = NumberWriter::new(rows.len() * (CLOCK_COLUMNS + delays + series));
     for column in 0..CLOCK_COLUMNS + delays {
         columns.write(&mut out, column, 0, rows.iter().map(|row| timing(row, column)));
     }
@@ -71,9 +72,10 @@ pub fn encode_block(rows: &[Sample], effort: Option<Effort>) -> Result<Vec<u8>> 
         symbols = compress(&symbols, effort)?;
     }
     let sizes = [rows.len(), series, delays, effort.is_some().into(), symbols.len()];
-    let mut head = Vec::new();
-    sizes.into_iter().for_each(|size| varint::put(&mut head, size));
-    Ok([head, symbols, bits].concat())
+    let mut block = Vec::with_capacity(4 * sizes.len() + symbols.len() + bits.len());
+    sizes.into_iter().for_each(|size| varint::put(&mut block, size));
+    [symbols, bits].iter().for_each(|part| block.extend(part));
+    Ok(block)
 }
 
 /// Decodes a block of `series` series into `rows`, reusing their memory. `None` if it is malformed.

@@ -99,8 +99,10 @@ impl Pending {
 
     /// Takes a mark, a gap or a cost, and gives its size.
     pub fn push_record(&mut self, record: &Record) -> Result<usize> {
-        let line = serde_json::to_vec(record).ok().filter(|line| line.len() <= LARGEST_RECORD);
-        let mut line = line.ok_or(Error::Refused("a mark of more than 4 MiB"))?;
+        let mut line = Vec::with_capacity(512);
+        if serde_json::to_writer(&mut line, record).is_err() || line.len() > LARGEST_RECORD {
+            return Err(Error::Refused("a mark of more than 4 MiB"));
+        }
         line.push(b'\n');
         match record {
             Record::Mark(mark) if !mark.values.values().all(|value| value.is_finite()) => {
