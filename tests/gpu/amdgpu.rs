@@ -75,6 +75,7 @@ impl Sysroot {
         let node = NodeContext {
             machine: Arc::new(Host::sysroot(self.0.path())),
             model: None,
+            pmus: Default::default(),
             topology: Topology::default(),
             excluded: CpuList::default(),
             home: None,

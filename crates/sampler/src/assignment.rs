@@ -57,18 +57,18 @@ impl Assignment {
                 &settings.request,
                 &cpu,
                 &node.topology,
-                &perf::kernel_events(&*machine),
+                &node.pmus.events(&*machine),
             )?,
         };
         if settings.child.is_none() {
             selection.take_task_clock_from_files();
         }
-        spare::drop_absent(&*machine, &cpu, &mut selection);
+        spare::drop_absent(&node, &cpu, &mut selection);
         if settings.leaves_tasks_events {
             spare::leave_to_tasks(&mut selection);
         }
         let spared =
-            if settings.child.is_none() { spare::leave_room(&*machine, &mut selection) } else { Vec::new() };
+            if settings.child.is_none() { spare::leave_room(&node, &mut selection) } else { Vec::new() };
         let doubtful = node.model.map_or(&[][..], |model| Layout::of(model).doubtful);
         let outcomes = vec![Outcome::default(); selection.events.len()];
         let (opened, probe, audits, audit_reads) = Default::default();
@@ -205,14 +205,13 @@ impl Assignment {
 
     /// Refuses the direct back end what perf has refused, in the units that the kernel drives.
     fn keep_off_the_kernels_units(&mut self) {
-        let machine = self.node.machine.clone();
         // From Sapphire Rapids on, the kernel's driver does not know the UBox's clock, so it never uses it.
         let has_own_clock =
             self.node.model.is_some_and(|model| Layout::of(model).doubtful.contains(&Unit::Ubox));
         let is_kernels = |event: &Event| {
             fit::takes_counter(event)
                 && !(has_own_clock && event.standard_name() == UNCORE_CLOCK)
-                && perf::has_driver(&*machine, event.unit)
+                && self.node.pmus.has_driver(event.unit)
         };
         for at in self.candidates(Backend::Direct, is_kernels) {
             self.outcomes[at].record(Backend::Direct, Err(KERNELS_UNIT.to_owned()));

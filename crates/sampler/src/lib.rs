@@ -40,7 +40,7 @@ pub use direct::{Held, Holder, Preview, write_ban as msr_write_ban};
 pub use error::Error;
 pub use jobs::JobWatch;
 pub use own::{OwnCounters, OwnEvents, Subject};
-pub use perf::{core_pmus, may_count_system_wide};
+pub use perf::{Pmus, may_count_system_wide};
 pub use sampler::{Occasion, Sampler};
 pub use settings::{BackendChoice, Rotation, Settings};
 pub use survey::{EventOutcome, Survey, check, survey};

@@ -28,6 +28,7 @@ pub(crate) fn node(machine: Arc<dyn Machine>, settings: &Settings) -> Result<Nod
         .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
     let topology = topology::discover(&*machine)?;
     Ok(NodeContext {
+        pmus: perf::Pmus::list(&*machine),
         machine,
         model: None,
         topology,
@@ -102,7 +103,7 @@ fn unmeasured(assignment: &Assignment) -> Vec<RawSeries> {
     let left = outcomes.filter(|(wanted, outcome)| outcome.backend.is_none() && !wanted.optional);
     // Where there is nothing to be had, one sentence serves better than each back end's story.
     let machine = &*assignment.node.machine;
-    let barren = identity::is_virtual(machine) && !perf::has_driver(machine, Unit::Core);
+    let barren = identity::is_virtual(machine) && !assignment.node.pmus.has_driver(Unit::Core);
     let series = left.map(|(Wanted { event, .. }, outcome)| {
         let backend = outcome.refusals.first().map_or(Backend::Perf, |&(backend, _)| backend);
         let is_hardware = event.unit != Unit::Software && event.encoding != Encoding::File;

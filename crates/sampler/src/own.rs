@@ -37,7 +37,7 @@ pub struct OwnEvents {
 impl OwnEvents {
     /// The events of `request` that follow a task, and its CPU time.
     pub fn of(request: &Request) -> Result<OwnEvents, Error> {
-        let mut own = OwnEvents::select(request)?;
+        let mut own = OwnEvents::select(OwnEvents::host()?, request)?;
         own.events.retain(|it| matches!(it.event.unit, Unit::Core | Unit::Software));
         if own.events.iter().all(|it| it.event.standard_name() != "task-clock") {
             own.events.splice(0..0, OwnEvents::modest()?.events.into_iter().take(1));
@@ -47,23 +47,26 @@ impl OwnEvents {
 
     /// Enough for CPU time and instructions per cycle.
     pub fn modest() -> Result<OwnEvents, Error> {
-        let has_core_pmu = perf::has_driver(&Host::live(), Unit::Core);
-        let lists = [SOFTWARE_EVENTS].into_iter().chain(has_core_pmu.then_some(CORE_EVENTS));
-        let mut own =
-            OwnEvents::select(&Request { events: lists.map(String::from).collect(), ..Request::default() })?;
+        let node = OwnEvents::host()?;
+        let lists =
+            [SOFTWARE_EVENTS].into_iter().chain(node.pmus.has_driver(Unit::Core).then_some(CORE_EVENTS));
+        let request = Request { events: lists.map(String::from).collect(), ..Request::default() };
+        let mut own = OwnEvents::select(node, &request)?;
         for wanted in &mut own.events {
             (wanted.required, wanted.optional) = (false, true);
         }
         Ok(own)
     }
 
-    fn select(request: &Request) -> Result<OwnEvents, Error> {
-        let machine: Arc<dyn Machine> = Arc::new(Host::live());
-        let (cpu, mut node) =
-            (identity::identify(&*machine)?, open::node(machine.clone(), &Settings::default())?);
+    fn host() -> Result<NodeContext, Error> {
+        open::node(Arc::new(Host::live()), &Settings::default())
+    }
+
+    fn select(mut node: NodeContext, request: &Request) -> Result<OwnEvents, Error> {
+        let cpu = identity::identify(&*node.machine)?;
         node.model = Model::identify(&cpu);
         let selection =
-            hwtally_events::select_for(request, &cpu, &node.topology, &perf::kernel_events(&*machine))?;
+            hwtally_events::select_for(request, &cpu, &node.topology, &node.pmus.events(&*node.machine))?;
         Ok(OwnEvents { node, events: selection.events })
     }
 

@@ -14,6 +14,7 @@ pub struct NodeContext {
     pub machine: Arc<dyn Machine>,
     pub model: Option<Model>,
     pub topology: Topology,
+    pub pmus: crate::Pmus,
     /// CPUs that must not be disturbed: they get no series, and no socket is read through them.
     pub excluded: CpuList,
     /// The sampler's own CPU, through which its socket is read without an interrupt.

@@ -2,12 +2,12 @@
 
 use hwtally_events::{Encoding, Event, Selection, Wanted, fit};
 use hwtally_hw::{
-    Machine, midr,
+    midr,
     perf::{PMU_DIR, SOFTWARE},
 };
 use hwtally_model::{CpuIdentity, Unit};
 
-use crate::perf;
+use crate::{perf, source::NodeContext};
 
 const DEFAULT_PROFILE: &str = "default";
 
@@ -53,9 +53,10 @@ impl SpareCounters {
 ///
 /// The kernel serves a CPU's events before a task's, and does not tell when a task's have to wait. So here we
 /// cannot give way when asked, and must leave room from the start.
-pub fn leave_room(machine: &dyn Machine, selection: &mut Selection) -> Vec<Spared> {
+pub fn leave_room(node: &NodeContext, selection: &mut Selection) -> Vec<Spared> {
+    let machine = &*node.machine;
     let has_stand_ins = machine.text(&format!("{PMU_DIR}/msr/events/aperf")).is_ok();
-    if selection.profile != DEFAULT_PROFILE || !has_stand_ins || !perf::has_driver(machine, Unit::Core) {
+    if selection.profile != DEFAULT_PROFILE || !has_stand_ins || !node.pmus.has_driver(Unit::Core) {
         return Vec::new();
     }
     let stand_in = |Wanted { event, required, .. }: &Wanted| {
@@ -77,12 +78,12 @@ pub fn leave_room(machine: &dyn Machine, selection: &mut Selection) -> Vec<Spare
 }
 
 /// Drops what a profile has for other processors, so that it is not reported as missing.
-pub fn drop_absent(machine: &dyn Machine, cpu: &CpuIdentity, selection: &mut Selection) {
-    let is_arm = !midr::core_kinds(machine).is_empty();
+pub fn drop_absent(node: &NodeContext, cpu: &CpuIdentity, selection: &mut Selection) {
+    let is_arm = !midr::core_kinds(&*node.machine).is_empty();
     let is_absent = |it: &Wanted| match it.event.unit {
         _ if it.required => false,
         // Xeon Max has Sapphire Rapids' model number, and so its tables.
-        Unit::Hbm => !cpu.brand.contains("Max") && !perf::has_driver(machine, Unit::Hbm),
+        Unit::Hbm => !cpu.brand.contains("Max") && !node.pmus.has_driver(Unit::Hbm),
         Unit::Core => is_arm && it.event.encoding == Encoding::FreeRunning,
         _ => false,
     };

@@ -120,7 +120,7 @@ fn pci_mapping(machine: &dyn Machine) -> Option<Finding> {
 
 fn perf_node(machine: &dyn Machine) -> Finding {
     hwtally_sampler::may_count_system_wide(machine)?;
-    Ok(match &hwtally_sampler::core_pmus(machine)[..] {
+    Ok(match &hwtally_sampler::Pmus::list(machine).of_cores[..] {
         [] => "may count the whole node, but the kernel has software events only".to_owned(),
         pmus => format!("may count the whole node; core PMUs: {}", pmus.join(", ")),
     })

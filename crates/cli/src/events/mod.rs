@@ -17,6 +17,7 @@ use listing::{Listing, Pattern};
 use crate::failure::WrongCall;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the events, metrics and profiles of this CPU
     Events(Arguments),
@@ -54,7 +55,7 @@ impl Command {
             (None, None) => Arc::new(Host::live()),
         };
         let cpu = identity::identify(&*machine).context("cannot identify the CPU")?;
-        let kernel_events = hwtally_sampler::perf::kernel_events(&*machine);
+        let kernel_events = hwtally_sampler::Pmus::list(&*machine).events(&*machine);
         let catalog = Catalog::new(&cpu, &kernel_events, arguments.event_files.as_deref())?;
         let pattern = arguments.pattern.unwrap_or_default();
         let listing = Listing::new(&catalog, &Pattern::new(&pattern))?;

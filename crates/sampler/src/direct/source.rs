@@ -19,7 +19,7 @@ use super::{
     rounds::{self, Rounds},
 };
 use crate::{
-    BackendChoice, Error, Settings, perf,
+    BackendChoice, Error, Settings,
     source::{Audit, NodeContext, RawSeries, Readings, Source},
 };
 
@@ -56,7 +56,7 @@ impl DirectSource {
         let rule = if settings.force { ClaimRule::Force } else { ClaimRule::Free };
         let mut plan = CounterPlan::new(&mut probe, events, &sets, rule);
         // These controls act on every box of a die, so `auto` leaves them to a kernel that drives the uncore.
-        let drives = |unit| perf::has_driver(&*node.machine, unit);
+        let drives = |unit| node.pmus.has_driver(unit);
         if settings.backend == BackendChoice::Direct || ![Unit::Ubox, Unit::Cha].into_iter().any(drives) {
             plan.claim_freeze_controls(sets.len());
         }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, rc::Rc};
 
 use hwtally_events::{Encoding, Event, Extra, Mode, Model, Programmable, layout::Layout};
-use hwtally_hw::perf::{Attributes, PMU_DIR, RAW, SOFTWARE};
+use hwtally_hw::perf::{Attributes, RAW, SOFTWARE};
 use hwtally_model::{Dimension, Unit};
 
 use super::{
@@ -21,7 +21,6 @@ use crate::source::NodeContext;
 /// Configures events, and reads each family's sysfs files once.
 pub struct Encoder<'a> {
     node: &'a NodeContext,
-    pmus: Option<Vec<String>>,
     families: HashMap<String, Rc<PmuFamily>>,
     core_pmus: Option<Rc<[CorePmu]>>,
     /// Whether the events are for a process, which may run on any kind of core.
@@ -30,13 +29,7 @@ pub struct Encoder<'a> {
 
 impl<'a> Encoder<'a> {
     pub fn new(node: &'a NodeContext, child: Option<i32>) -> Self {
-        Encoder {
-            node,
-            pmus: None,
-            families: HashMap::new(),
-            core_pmus: None,
-            follows_process: child.is_some(),
-        }
+        Encoder { node, families: HashMap::new(), core_pmus: None, follows_process: child.is_some() }
     }
 
     pub fn configure(&mut self, event: &Event) -> Result<EventConfig, String> {
@@ -112,9 +105,8 @@ impl<'a> Encoder<'a> {
             _ => return Ok(None),
         };
         if self.core_pmus.is_none() {
-            let pmus = self.pmus.get_or_insert_with(|| machine.list(PMU_DIR).unwrap_or_default());
-            self.core_pmus =
-                Some(CorePmu::load_all(machine, pmus).map_err(|error| error.to_string())?.into());
+            let loaded = CorePmu::load_all(machine, &self.node.pmus.of_cores);
+            self.core_pmus = Some(loaded.map_err(|error| error.to_string())?.into());
         }
         let all = self.core_pmus.as_deref().unwrap_or_default();
         let encode = |pmu: &CorePmu| match &event.encoding {
@@ -144,9 +136,9 @@ impl<'a> Encoder<'a> {
             return Ok(family.clone());
         }
         let machine = &*self.node.machine;
-        let pmus = self.pmus.get_or_insert_with(|| machine.list(PMU_DIR).unwrap_or_default());
-        let family = PmuFamily::load(machine, pmus, name).map_err(|error| error.to_string())?;
-        let family = Rc::new(family.ok_or_else(|| refusal::no_pmu(machine, name))?);
+        let family =
+            PmuFamily::load(machine, &self.node.pmus.all, name).map_err(|error| error.to_string())?;
+        let family = Rc::new(family.ok_or_else(|| refusal::no_pmu(self.node, name))?);
         self.families.insert(name.to_owned(), family.clone());
         Ok(family)
     }

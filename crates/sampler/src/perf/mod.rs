@@ -32,12 +32,12 @@ use hwtally_hw::{
 };
 use hwtally_model::{Backend, Place, PlaceKind, Series, Unit};
 
-pub use self::named::{core_pmus, kernel_events};
+pub use self::named::Pmus;
 pub(crate) use self::{
     config::{BOX_FIXED, CounterNeed, KERNEL, USER},
     context::{EventContext, PerfEvent},
     grouping::Precedence,
-    named::{has_driver, has_watchdog, runs_free},
+    named::{has_watchdog, runs_free},
     opening::PerfOpened,
     reschedule::Rescheduler,
     source::PerfSource,
@@ -116,5 +116,5 @@ pub fn may_count_system_wide(machine: &dyn Machine) -> Result<(), String> {
     let perf = machine.perf().ok_or(refusal::NO_PERF)?;
     let cpu = topology::online(machine).map_err(|error| error.to_string())?.iter().next().unwrap_or(0);
     let opened = perf.open(&Attributes::DUMMY, Target::Cpu(cpu), false);
-    opened.map(drop).map_err(|error| refusal::explain(machine, &Attributes::DUMMY, &error))
+    opened.map(drop).map_err(|error| refusal::explain_any(machine, &error))
 }

@@ -1,6 +1,6 @@
 //! What the kernel offers: its drivers, and the events that it names, which are all that an unknown CPU has.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, slice};
 
 use hwtally_events::Event;
 use hwtally_hw::{Machine, perf::PMU_DIR};
@@ -47,28 +47,9 @@ pub fn runs_free(pmu: &str) -> bool {
         || pmu.contains("free_running")
 }
 
-/// The PMUs of the cores: `cpu`, or any that lists its CPUs.
-pub fn core_pmus(machine: &dyn Machine) -> Vec<String> {
-    let pmus = machine.list(PMU_DIR).unwrap_or_default();
-    if pmus.iter().any(|pmu| pmu == CORE) {
-        vec![CORE.to_owned()]
-    } else {
-        cores::names(machine, &pmus).into_iter().cloned().collect()
-    }
-}
-
 /// The families that may have the counters of `unit`.
 pub fn families_of(unit: Unit) -> impl Iterator<Item = &'static str> {
     FAMILIES.iter().filter(move |(family, of)| *of == unit && !runs_free(family)).map(|(family, _)| *family)
-}
-
-/// Whether the kernel has a driver that programs the counters of `unit`.
-pub fn has_driver(machine: &dyn Machine, unit: Unit) -> bool {
-    let is_of_unit = |pmu: &String| families_of(unit).any(|family| split_name(pmu).0 == family);
-    match unit {
-        Unit::Core => !core_pmus(machine).is_empty(),
-        _ => machine.list(PMU_DIR).is_ok_and(|pmus| pmus.iter().any(is_of_unit)),
-    }
 }
 
 /// Whether the NMI watchdog is on, and so holds a counter of cycles on each CPU.
@@ -76,19 +57,45 @@ pub fn has_watchdog(machine: &dyn Machine) -> bool {
     machine.text("proc/sys/kernel/nmi_watchdog").is_ok_and(|on| on == "1")
 }
 
-/// The events in the `events` folders of the PMUs that belong to a unit.
-pub fn kernel_events(machine: &dyn Machine) -> Vec<Event> {
-    let pmus = machine.list(PMU_DIR).unwrap_or_default();
-    let mut events = Vec::new();
-    for &(family, unit) in FAMILIES {
-        let members = match family {
-            CORE => core_pmus(machine),
-            _ => pmus.iter().find(|pmu| split_name(pmu).0 == family).cloned().into_iter().collect(),
+/// The names of the kernel's PMUs.
+#[derive(Clone, Default)]
+pub struct Pmus {
+    pub(super) all: Vec<String>,
+    /// Those of the cores: `cpu`, or any that lists its CPUs.
+    pub of_cores: Vec<String>,
+}
+
+impl Pmus {
+    pub fn list(machine: &dyn Machine) -> Pmus {
+        let all = machine.list(PMU_DIR).unwrap_or_default();
+        let of_cores = match all.iter().any(|pmu| pmu == CORE) {
+            true => vec![CORE.to_owned()],
+            false => cores::names(machine, &all).into_iter().cloned().collect(),
         };
-        let names: BTreeSet<String> = members.iter().flat_map(|pmu| event_names(machine, pmu)).collect();
-        events.extend(names.iter().map(|name| Event::of_kernel(unit, family, name)));
+        Pmus { all, of_cores }
     }
-    events
+
+    /// Whether the kernel has a driver that programs the counters of `unit`.
+    pub fn has_driver(&self, unit: Unit) -> bool {
+        match unit {
+            Unit::Core => !self.of_cores.is_empty(),
+            _ => self.all.iter().any(|pmu| families_of(unit).any(|family| split_name(pmu).0 == family)),
+        }
+    }
+
+    /// The events in the `events` folders of the PMUs that belong to a unit.
+    pub fn events(&self, machine: &dyn Machine) -> Vec<Event> {
+        let mut events = Vec::new();
+        for &(family, unit) in FAMILIES {
+            let members = match family {
+                CORE => &self.of_cores[..],
+                _ => self.all.iter().find(|pmu| split_name(pmu).0 == family).map_or(&[][..], slice::from_ref),
+            };
+            let names: BTreeSet<String> = members.iter().flat_map(|pmu| event_names(machine, pmu)).collect();
+            events.extend(names.iter().map(|name| Event::of_kernel(unit, family, name)));
+        }
+        events
+    }
 }
 
 fn event_names(machine: &dyn Machine, pmu: &str) -> Vec<String> {

@@ -84,7 +84,7 @@ pub fn open(node: &NodeContext, events: &[Event], options: OpenOptions) -> PerfO
             return PerfOpened { source: None, refused: refused.into_iter().collect() };
         }
         let Candidate { position, raw_series, .. } = &mut candidates[failure.column];
-        let explain = || refusal::explain(machine, &failure.attributes, &failure.error);
+        let explain = || refusal::explain(node, &failure.attributes, &failure.error);
         raw_series.series.unavailable =
             Some(reasons.entry((*position, errno as i32)).or_insert_with(explain).clone());
     }

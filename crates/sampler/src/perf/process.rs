@@ -28,7 +28,7 @@ impl ProcessAccess {
             .or_else(|_| open(true).map(|_| ProcessAccess::UserMode))
         {
             Ok(sight) => sight,
-            Err(error) => ProcessAccess::Nothing(refusal::explain(machine, &Attributes::DUMMY, &error)),
+            Err(error) => ProcessAccess::Nothing(refusal::explain_any(machine, &error)),
         }
     }
 

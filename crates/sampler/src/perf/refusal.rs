@@ -12,7 +12,7 @@ use nix::{
     unistd::geteuid,
 };
 
-use super::named::core_pmus;
+use crate::source::NodeContext;
 
 pub const NO_PERF: &str = "a sysroot has no perf events";
 const NO_COUNTERS: &str =
@@ -22,14 +22,11 @@ pub fn errno(error: &io::Error) -> Errno {
     Errno::from_raw(error.raw_os_error().unwrap_or(0))
 }
 
-fn has_pmu(machine: &dyn Machine, prefix: &str) -> bool {
-    machine.list(PMU_DIR).is_ok_and(|pmus| pmus.iter().any(|pmu| pmu.starts_with(prefix)))
-}
-
-pub fn no_pmu(machine: &dyn Machine, family: &str) -> String {
+pub fn no_pmu(node: &NodeContext, family: &str) -> String {
+    let (machine, is_uncore) = (&*node.machine, |pmu: &str| pmu.starts_with("uncore"));
     let fix = match family {
         "cpu" => return NO_COUNTERS.to_owned(),
-        _ if family.starts_with("uncore") && has_pmu(machine, "uncore") => {
+        _ if is_uncore(family) && node.pmus.all.iter().any(|pmu| is_uncore(pmu)) => {
             return format!(
                 "this kernel's uncore driver has no PMU {family} for this CPU; use --backend direct"
             );
@@ -38,7 +35,7 @@ pub fn no_pmu(machine: &dyn Machine, family: &str) -> String {
             return "Arm has no such register".to_owned();
         }
         "power" => "run `modprobe rapl`",
-        _ if family.starts_with("uncore") => "run `modprobe intel_uncore`",
+        _ if is_uncore(family) => "run `modprobe intel_uncore`",
         "arm_cmn" => "run `modprobe arm-cmn`",
         _ if family.starts_with("nvidia") => "run `modprobe nvidia_cspmu`",
         _ if family.starts_with("amd") => "run `modprobe amd_uncore`",
@@ -66,12 +63,19 @@ pub fn forbidden(machine: &dyn Machine) -> String {
     }
 }
 
-pub fn explain(machine: &dyn Machine, event: &Attributes, error: &io::Error) -> String {
+pub fn explain(node: &NodeContext, event: &Attributes, error: &io::Error) -> String {
+    match errno(error) {
+        Errno::ENOENT if event.kind != SOFTWARE && node.pmus.of_cores.is_empty() => NO_COUNTERS.to_owned(),
+        _ => explain_any(&*node.machine, error),
+    }
+}
+
+/// The reasons that hold for any event.
+pub fn explain_any(machine: &dyn Machine, error: &io::Error) -> String {
     match errno(error) {
         Errno::EACCES | Errno::EPERM => forbidden(machine),
         Errno::ENOSYS => "the kernel was built without CONFIG_PERF_EVENTS".to_owned(),
         Errno::EBUSY => "another program has the PMU to itself; stop it".to_owned(),
-        Errno::ENOENT if event.kind != SOFTWARE && core_pmus(machine).is_empty() => NO_COUNTERS.to_owned(),
         Errno::ENOENT | Errno::EINVAL | Errno::EOPNOTSUPP | Errno::ENODEV => {
             format!("the kernel cannot count this event on this hardware ({})", errno(error).desc())
         }

@@ -42,7 +42,7 @@ impl Source for PerfSource {
             (Some(failure), false) => tracing::warn!(
                 "cannot open {} again: {}",
                 self.series[failure.column].series.label,
-                refusal::explain(machine, &failure.attributes, &failure.error)
+                refusal::explain(&self.node, &failure.attributes, &failure.error)
             ),
             (None, true) => tracing::info!("all perf events are open again"),
             _ => {}

@@ -18,6 +18,7 @@ pub fn small(chip: Chip) -> Spec {
 
 pub fn node(machine: Arc<dyn Machine>) -> NodeContext {
     NodeContext {
+        pmus: perf::Pmus::list(&*machine),
         model: Model::identify(&identity::identify(&*machine).unwrap()),
         topology: topology::discover(&*machine).unwrap(),
         excluded: CpuList::default(),
@@ -33,7 +34,8 @@ pub fn events(node: &NodeContext, wanted: &str) -> Vec<Event> {
         Err(_) => Request { events: vec![wanted.to_owned()], ..Request::default() },
     };
     let machine = &*node.machine;
-    let selection = select(&request, &identity::identify(machine).unwrap(), &perf::kernel_events(machine));
+    let selection =
+        select(&request, &identity::identify(machine).unwrap(), &perf::Pmus::list(machine).events(machine));
     selection.unwrap().events.into_iter().map(|wanted| wanted.event).collect()
 }
 

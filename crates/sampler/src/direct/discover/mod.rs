@@ -30,7 +30,6 @@ use super::{
 };
 use crate::{
     box_id::{BoxId, Die},
-    perf,
     source::NodeContext,
 };
 
@@ -75,7 +74,7 @@ impl Discovery {
         if unit == Unit::Imc && found.missing.is_empty() {
             found.expect_all_channels(&dies, self.layout);
         }
-        if perf::has_driver(&*self.node.machine, unit) {
+        if self.node.pmus.has_driver(unit) {
             found.boxes.iter_mut().for_each(|pmu_box| pmu_box.counters.order = FillOrder::HighestFirst);
         }
         match found.missing.first() {
