@@ -14,7 +14,7 @@ mod resctrl;
 mod setting;
 mod shares;
 
-use hwtally_testkit::Run;
+use hwtally_testkit::tier;
 use serde_json::Value;
 
 /// The first row of `rows` that has this name or event.
@@ -42,10 +42,8 @@ fn touch(pages: u32) -> [String; 4] {
     let program = format!(
         "import mmap\nm = mmap.mmap(-1, {pages} * 4096)\nm.madvise(mmap.MADV_NOHUGEPAGE)\nfor i in range({pages}): m[i * 4096] = 1"
     );
-    // On `PATH` it may be a version manager's script, which takes thousands of faults of its own.
-    let found =
-        std::process::Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).succeeds();
-    [found.stdout.trim().into(), "-IS".into(), "-c".into(), program]
+    let python = tier::python("mmap").unwrap();
+    [python.get_program().to_string_lossy().into(), "-IS".into(), "-c".into(), program]
 }
 
 /// Asserts that `faults` are those of one `touch(pages)`.

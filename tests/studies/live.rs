@@ -45,9 +45,7 @@ static ALONE: Mutex<()> = Mutex::new(());
 
 fn study(cause: &str) {
     let _alone = ALONE.lock();
-    let (mut python, folder) = (need!(tier::python("mmap")), tempdir().unwrap());
-    // A version manager's wrapper would add its own noise to every run.
-    let interpreter = python.args(["-c", "import sys; print(sys.executable, end='')"]).succeeds().stdout;
+    let (python, folder) = (need!(tier::python("mmap")), tempdir().unwrap());
     fs::write(folder.path().join("program.py"), PROGRAM).unwrap();
     // perf counts context switches for privileged users only, so they come from procfs.
     let events = "page-faults,context_switches,cpu-clock,major-faults,cpu.system,cpu.idle";
@@ -60,7 +58,7 @@ fn study(cause: &str) {
         "--output",
         "rec",
         "--",
-        interpreter,
+        python.get_program(),
         "-S",
         "program.py",
         cause

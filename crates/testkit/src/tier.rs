@@ -59,9 +59,11 @@ pub fn program(name: &str) -> Option<PathBuf> {
     or_skip(env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file()), name)
 }
 
-/// A `python3` that can import these comma-separated modules.
+/// A `python3` that can import these comma-separated modules. It is the interpreter itself, since a version
+/// manager's script on `PATH` takes thousands of page faults of its own.
 pub fn python(modules: &str) -> Option<Command> {
-    let imports = Command::new("python3").args(["-c", &format!("import {modules}")]).output();
-    let found = imports.is_ok_and(|output| output.status.success());
-    or_skip(found.then(|| Command::new("python3")), &format!("python3 with {modules}"))
+    let program = format!("import sys, {modules}; print(sys.executable)");
+    let found = Command::new("python3").args(["-c", &program]).output().ok().filter(|it| it.status.success());
+    let command = found.map(|it| Command::new(String::from_utf8_lossy(&it.stdout).trim()));
+    or_skip(command, &format!("python3 with {modules}"))
 }
