@@ -84,8 +84,7 @@ impl Metrics {
                     let locations = locations(&splitters, &bound, by);
                     metrics.planned.push(Planned { metric, bound, locations });
                 }
-                Err(why) if metric.is_custom => metrics.refused.push((metric.name, why)),
-                Err(_) => {}
+                Err(why) => metrics.refused.push((metric.name, why)),
             }
         }
         metrics

@@ -78,7 +78,7 @@ impl Trigger {
             return Ok(None);
         }
         let totals = Totals::of(recording, &Selection::of(recording, &Selector::Samples(first, last))?)?;
-        let assessment = self.rules.assess(&totals, &[]);
+        let assessment = self.rules.assess(&totals, []);
         if assessment.judged == 0 && totals.seconds().is_some_and(|seconds| seconds < 1.0) {
             return Ok(None);
         }

@@ -45,7 +45,7 @@ const ALL_REVISIONS: RangeInclusive<u32> = 0..=0xFF;
 /// slots in each cycle that an erratum adds to the stalls. `flush`, `front` and `back` are the cycles that wrong
 /// paths cost: in all, among the front end's stalls, and among the back end's.
 #[rustfmt::skip]
-pub(super) static CORES: &[ArmCore] = &[
+pub(crate) static CORES: &[ArmCore] = &[
     ArmCore {
         name: "neoverse-n1", part: (ARM, 0xD0C), revisions: ALL_REVISIONS,
         events: &[LAST_LEVEL], formulas: &[CACHES, STALLED_CYCLES], constants: &[],

@@ -3,7 +3,8 @@
 mod cores;
 
 pub use cores::ArmCore;
-use cores::{ArmEvent, COMMON, CORES, FABRICS};
+pub(crate) use cores::CORES;
+use cores::{ArmEvent, COMMON, FABRICS};
 use hwtally_model::CpuIdentity;
 
 /// perf's generic events, and the number of the event that the kernel counts for each on Arm.

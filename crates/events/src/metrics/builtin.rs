@@ -21,10 +21,30 @@ pub struct Builtin {
     pub(crate) of_parts: Option<&'static str>,
 }
 
-pub(super) struct ParsedFormula {
-    pub formula: Formula,
+/// One of a metric's formulas.
+pub(super) struct Candidate {
+    text: String,
     /// Why it gives only an estimate, if it does.
     pub caveat: Option<&'static str>,
+    parsed: OnceLock<Formula>,
+}
+
+impl Candidate {
+    /// The formula, if all that it names `is_known`.
+    pub fn formula_if(&self, is_known: impl Fn(&str) -> bool) -> Option<&Formula> {
+        // Most formulas are for other CPUs, and are not worth parsing.
+        let formula = self.first_event_in_capitals().is_none_or(&is_known).then(|| self.formula())?;
+        formula.events().iter().all(|name| is_known(name)).then_some(formula)
+    }
+
+    fn formula(&self) -> &Formula {
+        self.parsed.get_or_init(|| Formula::parse(&self.text).expect("a test parses each built-in formula"))
+    }
+
+    fn first_event_in_capitals(&self) -> Option<&str> {
+        let mut words = self.text.split([' ', '\n', '(', ')', ',']);
+        words.find(|word| word.starts_with(|letter: char| letter.is_ascii_uppercase()))
+    }
 }
 
 impl Builtin {
@@ -43,27 +63,23 @@ impl Builtin {
     }
 
     /// Its formulas on a CPU with this Arm core, if any, best first.
-    pub(super) fn formulas(&self, core: Option<&'static ArmCore>) -> &'static [ParsedFormula] {
-        // Every report asks for every metric, so each formula is parsed only once for each core.
-        type OfCore = HashMap<&'static str, OnceLock<Vec<ParsedFormula>>>;
-        static PARSED: [OnceLock<OfCore>; arm::CORE_COUNT + 1] = [const { OnceLock::new() }; _];
-        let unparsed = || BUILTIN.iter().map(|metric| (metric.name, OnceLock::new())).collect();
-        let of_core = PARSED[core.map_or(arm::CORE_COUNT, ArmCore::position)].get_or_init(unparsed);
-        of_core[self.name].get_or_init(|| self.parse(core))
+    pub(super) fn formulas(&self, core: Option<&'static ArmCore>) -> &'static [Candidate] {
+        // Every report asks for every metric, so its formulas are kept for each core.
+        type OfCore = HashMap<&'static str, OnceLock<Vec<Candidate>>>;
+        static KEPT: [OnceLock<OfCore>; arm::CORE_COUNT + 1] = [const { OnceLock::new() }; _];
+        let empty = || BUILTIN.iter().map(|metric| (metric.name, OnceLock::new())).collect();
+        let of_core = KEPT[core.map_or(arm::CORE_COUNT, ArmCore::position)].get_or_init(empty);
+        of_core[self.name].get_or_init(|| self.candidates(core))
     }
 
-    fn parse(&self, core: Option<&'static ArmCore>) -> Vec<ParsedFormula> {
+    fn candidates(&self, core: Option<&'static ArmCore>) -> Vec<Candidate> {
         let exact = self.exact.iter().map(|&text| (text.to_owned(), None));
         let estimate = self.estimate.map(|(text, caveat)| (text.to_owned(), Some(caveat)));
-        let parse = |(text, caveat): (String, _)| ParsedFormula {
-            formula: Formula::parse(&text).expect("a test parses each built-in formula"),
-            caveat,
-        };
         exact
             .chain(estimate)
             .chain(arm::formulas(core, self.name))
             .chain(derived::formulas(self.name))
-            .map(parse)
+            .map(|(text, caveat)| Candidate { text, caveat, parsed: OnceLock::new() })
             .collect()
     }
 
@@ -73,7 +89,8 @@ impl Builtin {
         core: Option<&'static ArmCore>,
         find: impl Fn(&str) -> Option<T>,
     ) -> Option<Vec<T>> {
-        self.formulas(core).iter().find_map(|it| it.formula.events().iter().map(|name| find(name)).collect())
+        let best = self.formulas(core).iter().find_map(|it| it.formula_if(|name| find(name).is_some()))?;
+        best.events().iter().map(|name| find(name)).collect()
     }
 
     /// The formulas to record for. Where there is an estimate, the exact one's events do not fit.
@@ -321,3 +338,18 @@ pub const BUILTIN: &[Builtin] = &[
     metric("gpu_energy", "J", "Energy used by the GPUs", &["gpu.energy"]),
     metric("gpu_memory_used", "B", "Mean memory allocated on the GPUs", &["gpu.memory_used"]),
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_formula_parses_and_its_first_word_in_capitals_is_an_event() {
+        for core in arm::CORES.iter().map(Some).chain([None]) {
+            for candidate in BUILTIN.iter().flat_map(|metric| metric.formulas(core)) {
+                let (events, first) = (candidate.formula().events(), candidate.first_event_in_capitals());
+                assert!(first.is_none_or(|first| events.iter().any(|it| it == first)), "{}", candidate.text);
+            }
+        }
+    }
+}

@@ -4,12 +4,9 @@ mod builtin;
 mod derived;
 mod node;
 
-use builtin::ParsedFormula;
 pub use builtin::{BUILTIN, Builtin};
 use foldhash::{HashMap, HashMapExt};
-use hwtally_model::{
-    Bounds, CpuIdentity, Dimension, Header, Kind, MetricDefinition, PlaceKind, Series, Unit,
-};
+use hwtally_model::{Bounds, Dimension, Header, Kind, MetricDefinition, PlaceKind, Series, Unit};
 
 pub use node::NodeFacts;
 pub(crate) use node::threads_per_core;
@@ -121,24 +118,19 @@ impl Bound {
     }
 }
 
-/// The built-in metrics, then the header's own: each with how to work it out, or why this header cannot give it.
+/// The built-in metrics that the header can give, then its own: each with how to work it out, or why not.
 pub fn available(header: &Header) -> Vec<(Metric, Result<Bound, String>)> {
     let mut recorded = Recorded::new(header);
     let is_redefined =
         |metric: &Builtin| header.metrics.iter().any(|own| own.name.eq_ignore_ascii_case(metric.name));
     let mut all = Vec::new();
     for builtin in BUILTIN.iter().filter(|metric| !is_redefined(metric)) {
-        let (metric, binding) = recorded.bind_builtin(builtin);
-        recorded.metrics.extend(binding.iter().map(|bound| (builtin.name, bound.clone())));
-        all.push((metric, binding));
+        let Some(bound) = recorded.bind_builtin(builtin) else { continue };
+        recorded.metrics.insert(builtin.name, bound.clone());
+        all.push((Metric::new(builtin.name, builtin.units, builtin.bounds, false), Ok(bound)));
     }
     all.extend(header.metrics.iter().map(|metric| recorded.bind_custom(metric)));
     all
-}
-
-/// Does ahead of time what the first call of [`available`] would.
-pub fn prepare(cpu: &CpuIdentity) {
-    BUILTIN.iter().for_each(|metric| _ = metric.formulas(ArmCore::identify(cpu)));
 }
 
 /// A header's events, as the positions of their series, by names in lower case.
@@ -147,6 +139,7 @@ struct Recorded<'a> {
     by_label: HashMap<String, Vec<usize>>,
     by_standard_name: HashMap<String, Vec<usize>>,
     node: NodeFacts,
+    arm_core: Option<&'static ArmCore>,
     /// The built-in metrics that have been bound so far.
     metrics: HashMap<&'static str, Bound>,
 }
@@ -166,6 +159,7 @@ impl<'a> Recorded<'a> {
             by_label: by(|series| Some(&series.label)),
             by_standard_name: by(|series| series.standard_name.as_ref()),
             node: NodeFacts::of(header),
+            arm_core: ArmCore::identify(&header.cpu),
             metrics: HashMap::new(),
         }
     }
@@ -239,55 +233,24 @@ impl<'a> Recorded<'a> {
     }
 
     /// Takes the first formula whose events all count; failing that, one whose series say why not.
-    fn bind_builtin(&self, metric: &Builtin) -> (Metric, Result<Bound, String>) {
-        let formulas = metric.formulas(ArmCore::identify(&self.header.cpu));
-        let attempts = formulas.iter().map(|ParsedFormula { formula, caveat }| {
-            // Most formulas are for other CPUs, and are not worth a copy.
-            let lacks = |name: &&String| {
-                !self.metrics.contains_key(name.as_str())
-                    && !self.by_standard_name.contains_key(&name.to_ascii_lowercase())
-            };
-            match formula.events().iter().filter(lacks).cloned().collect::<Vec<_>>() {
-                missing if missing.is_empty() => self.bind(formula.clone(), *caveat, false),
-                missing => Err(missing),
-            }
-        });
-        let best = attempts.min_by_key(|attempt| match attempt {
-            Ok(bound) => u8::from(!bound.inputs.iter().all(|input| self.is_counting(input))),
-            Err(_) => 2,
-        });
-        // An event that only jobs have is no use as advice.
-        let best = best.map(|best| {
-            best.map_err(|missing| {
-                let recordable = formulas.iter().map(|it| it.formula.events()).find(|it| !is_of_jobs(&it[0]));
-                recordable.filter(|_| is_of_jobs(&missing[0])).map_or(missing, <[_]>::to_vec)
-            })
-        });
-        let advice =
-            |missing: Vec<String>| format!("{}; record with --metric {}", lacks(&missing), metric.name);
-        let with_parts = |whole: Bound| {
-            let bind = |text| self.bind(Formula::parse(text).ok()?, whole.caveat, false).ok();
-            let of_parts = metric.of_parts.filter(|_| whole.inputs.iter().all(|it| it.unit != Unit::Cgroup));
-            Bound { of_parts: of_parts.and_then(bind).map(Box::new), ..whole }
+    fn bind_builtin(&self, metric: &Builtin) -> Option<Bound> {
+        let is_known = |name: &str| {
+            self.metrics.contains_key(name) || self.by_standard_name.contains_key(&name.to_ascii_lowercase())
         };
-        let binding = best.map_or(Err("hwtally has no formula for it on this CPU".into()), |best| {
-            best.map(with_parts).map_err(advice)
-        });
-        (Metric::new(metric.name, metric.units, metric.bounds, false), binding)
+        let candidates = metric.formulas(self.arm_core).iter();
+        let bound =
+            candidates.filter_map(|it| self.bind(it.formula_if(is_known)?.clone(), it.caveat, false).ok());
+        let whole = bound.min_by_key(|bound| !bound.inputs.iter().all(|input| self.is_counting(input)))?;
+        let bind = |text| self.bind(Formula::parse(text).ok()?, whole.caveat, false).ok();
+        let of_parts = metric.of_parts.filter(|_| whole.inputs.iter().all(|it| it.unit != Unit::Cgroup));
+        Some(Bound { of_parts: of_parts.and_then(bind).map(Box::new), ..whole })
     }
 
     fn bind_custom(&self, metric: &MetricDefinition) -> (Metric, Result<Bound, String>) {
+        let lacks = |events: Vec<String>| format!("the recording has no {}", events.join(", "));
         let binding = Formula::parse(&metric.formula)
             .map_err(|error| error.to_string())
-            .and_then(|formula| self.bind(formula, None, true).map_err(|missing| lacks(&missing)));
+            .and_then(|formula| self.bind(formula, None, true).map_err(lacks));
         (Metric::new(&metric.name, &metric.units, metric.bounds, true), binding)
     }
-}
-
-fn is_of_jobs(event: &str) -> bool {
-    event.starts_with("cgroup.") || event.starts_with("resctrl.")
-}
-
-fn lacks(events: &[String]) -> String {
-    format!("the recording has no {}", events.join(", "))
 }

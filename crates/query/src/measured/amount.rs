@@ -95,6 +95,21 @@ impl Amount {
         }
     }
 
+    /// The amount of `places` counters that counted for as long as this one, and `count` in all.
+    pub fn in_places(self, places: u64, count: u128, scale: f64) -> Amount {
+        let sum = count as f64 * scale;
+        Amount {
+            places,
+            count,
+            sum,
+            counted_value: sum,
+            rate: sum / self.counted_seconds,
+            seconds: self.seconds * places as f64,
+            counted_seconds: self.counted_seconds * places as f64,
+            ..self
+        }
+    }
+
     /// The amount of one place over a longer time, for the rest of which it was not there and added nothing.
     pub fn spread_over(self, seconds: f64) -> Amount {
         if self.is_averaged || seconds <= self.seconds {

@@ -56,6 +56,23 @@ impl Measured {
         Measured { event: Some(event), amount: None, expected, counted, shortfalls: Vec::new() }
     }
 
+    /// Takes in `places` that are like `one` but for their counts, which add up to `count`. It does nothing, and
+    /// returns false, unless `one` is `ok`.
+    pub(crate) fn add_places_like(&mut self, one: &Measured, places: u64, count: u128, scale: f64) -> bool {
+        let Some(amount) = one.amount.filter(|_| one.quality() == Quality::Ok) else { return false };
+        let times = |it: Coverage| Coverage {
+            places,
+            intervals: it.intervals.saturating_mul(places),
+            seconds: it.seconds * places as f64,
+        };
+        self.add_place(
+            Some(&amount.in_places(places, count, scale)),
+            times(one.expected),
+            times(one.counted),
+        );
+        true
+    }
+
     /// Takes in one more place of its event.
     #[inline]
     pub(crate) fn add_place(&mut self, amount: Option<&Amount>, expected: Coverage, counted: Coverage) {

@@ -72,7 +72,8 @@ impl Report {
                 |(it, group): (Measured, _)| CounterRow { group, figure: it.figure(), reason: it.reason() };
             Vec::from_iter(measured.into_iter().map(row))
         };
-        let (events, counters) = (measure(By::Node), rows(measure(by)));
+        let events = measure(By::Node);
+        let counters = rows(if by == By::Node { events.clone() } else { measure(by) });
         let sockets = match by {
             By::Node => Vec::new(),
             By::Socket => counters.clone(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hwtally_model::{Backend, CpuList, Delay, DelayCause, Dimension, Flag, Kind, Presence, Series};
-use hwtally_store::Tally;
+use hwtally_store::{Extras, Tally};
 
 use super::{Totals, join::comes_and_goes};
 use crate::{
@@ -30,11 +30,39 @@ impl Totals {
         let mut measured = Measured::nothing(self.header.series[members[0]].event.clone());
         // A place that was never there spoils no sum, but it says why there is none if no other was.
         let any_present = members.iter().any(|&position| !self.was_absent(position));
-        for &position in members.iter().filter(|&&position| !any_present || !self.was_absent(position)) {
-            self.add_series(position, &mut measured);
+        for alike in members.chunk_by(|&a, &b| self.differ_only_in_count(a, b)) {
+            if alike.len() > 2 && self.add_alike(alike, &mut measured) {
+                continue;
+            }
+            for &position in alike.iter().filter(|&&position| !any_present || !self.was_absent(position)) {
+                self.add_series(position, &mut measured);
+            }
         }
         self.note_causes_of_range(&mut measured);
         measured
+    }
+
+    fn differ_only_in_count(&self, a: usize, b: usize) -> bool {
+        let [(a, of_a), (b, of_b)] = [a, b].map(|at| (&self.sum.tallies[at], &self.header.series[at]));
+        let is_plain = |it: &Tally, series: &Series| {
+            let has_extras = it.extras.as_deref().is_some_and(|extras| *extras != Extras::NONE);
+            series.kind == Kind::Counter && it.flags.is_empty() && !has_extras && series.caveat.is_none()
+        };
+        (is_plain(a, of_a) && is_plain(b, of_b))
+            && (a.ticks, a.intervals, a.polled) == (b.ticks, b.intervals, b.polled)
+            && (of_a.scale, of_a.backend, &of_a.quantity) == (of_b.scale, of_b.backend, &of_b.quantity)
+    }
+
+    /// Adds series that differ only in their counts, and returns true, if nothing is amiss with the one that counted
+    /// most. Then nothing is amiss with any, which saves judging each.
+    fn add_alike(&self, alike: &[usize], measured: &mut Measured) -> bool {
+        let counts = || alike.iter().map(|&position| (self.sum.tallies[position].count, position));
+        let Some((_, most)) = counts().max() else { return true };
+        let series = &self.header.series[most];
+        let mut one = Measured::nothing(series.event.clone());
+        self.add_series(most, &mut one);
+        let count = counts().fold(0, |sum: u128, (count, _)| sum.saturating_add(count));
+        measured.add_places_like(&one, alike.len() as u64, count, series.scale)
     }
 
     /// How many sockets have a value among these series.

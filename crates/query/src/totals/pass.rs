@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The trail is shortened when it has this many more pieces than there are open ranges.
-const SPARE_PIECES: usize = 8;
+const SPARE_PIECES: usize = 1;
 
 /// A range that has begun.
 struct Active {

@@ -23,17 +23,18 @@ use crate::{
 
 impl Totals {
     pub fn of(recording: &Recording, selection: &Selection) -> Result<Totals> {
-        Ok(Totals::with_stretches(recording, selection, 0, |_| {})?.0)
+        Totals::by_stretches(recording, selection, 0, |_| {}, drop)
     }
 
-    /// The totals of `selection`, and in the same pass those of up to `most` stretches of about equal length that
-    /// make it up. A window's accounts have no stretches. Calls `progress` with each sample that it reaches.
-    pub fn with_stretches(
+    /// The totals of `selection`. In the same pass, `visit` gets those of up to `most` stretches of about equal length
+    /// that make it up. A window's accounts have no stretches. Calls `progress` with each sample that it reaches.
+    pub fn by_stretches(
         recording: &Recording,
         selection: &Selection,
         most: u64,
         progress: impl FnMut(Sequence),
-    ) -> Result<(Totals, Vec<Totals>)> {
+        mut visit: impl FnMut(Totals),
+    ) -> Result<Totals> {
         let (first, last) = selection.samples().into_inner();
         let step = last.since(first).div_ceil(most.max(1)).max(1);
         // A cut within an overview would have all its samples read, so it moves to the end if that is near.
@@ -55,15 +56,15 @@ impl Totals {
                 .filter(|_| most > 0 && !selection.is_of_accounts()),
         );
         let wanted: Vec<_> = ranges.into_iter().map(|range| (range, selection.window.as_ref())).collect();
-        let (mut whole, mut stretches) = (None, Vec::new());
+        let mut whole = None;
         each_scoped(recording, &wanted, &selection.scope, progress, |position, totals| {
             match position {
                 0 => whole = Some(totals),
-                _ => stretches.push(totals),
+                _ => visit(totals),
             }
             Ok::<_, Error>(())
         })?;
-        Ok((whole.unwrap_or_else(|| Totals::new(recording.header().clone())), stretches))
+        Ok(whole.unwrap_or_else(|| Totals::new(recording.header().clone())))
     }
 }
 

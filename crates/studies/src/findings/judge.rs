@@ -1,22 +1,21 @@
 //! Tries the rules on each phase, and adds up what held.
 
-use std::{borrow::Cow, sync::Arc};
-
+use hwtally_events::Profile;
 use hwtally_model::{Header, Quality, Unit};
-use hwtally_query::{Across, By, Digest, Metrics, Totals};
+use hwtally_query::Totals;
 
 use super::{
     Assessment, Finding, Unjudged,
-    phase::{Cores, Figure, Figures},
+    phase::{Figure, Figures},
     rules::{Rule, Rules},
+    span::{FigurePlan, Span},
 };
 use crate::imbalance::Imbalance;
 
-/// In less time than this, starting the program outweighs what it does.
-const SHORTEST_RUN: f64 = 0.1;
 /// A finding must cost this share of the run.
 const LEAST_STAKE: f64 = 0.04;
-/// The kernel's accounts move in hundredths of a second, so shorter stretches join the next.
+/// The kernel's accounts move in hundredths of a second, so shorter stretches join the next. A shorter run is
+/// not judged, since starting the program outweighs what it does.
 const SHORTEST_PHASE: f64 = 0.1;
 
 /// What one rule made of one phase.
@@ -57,71 +56,94 @@ impl Rule {
     }
 }
 
-/// Neighbouring stretches, with their share of the run and what each rule made of them.
-struct Phase<'a> {
-    stretches: &'a [Totals],
-    share: f64,
-    outcomes: Vec<Outcome>,
+/// What one rule has made of the phases so far.
+#[derive(Default)]
+struct RuleRecord {
+    /// The phases in which it spoke for its kind, and the seconds that it cost in them.
+    held: Span,
+    cost: f64,
+    /// The most that it cost in one phase.
+    worst_cost: f64,
 }
 
-impl Rules {
-    /// Judges a run by its `stretches`, or as one phase if there are none.
-    pub fn assess(&self, whole: &Totals, stretches: &[Totals]) -> Assessment {
-        let stretches = if stretches.is_empty() { std::slice::from_ref(whole) } else { stretches };
-        let seconds: f64 = stretches.iter().filter_map(Totals::seconds).sum();
-        if seconds < SHORTEST_RUN {
-            return Assessment::default();
-        }
-        let cores = Cores::of(whole.header());
-        let mut planned: Option<(Arc<Header>, Metrics)> = None;
-        let mut figures_of = |stretches: &[&Totals]| {
-            let (Some((&first, later)), true) =
-                (stretches.split_first(), stretches.is_sorted_by(|a, b| is_continued_by(a, b)))
-            else {
-                let sum = Digest::sum(stretches.iter().map(|it| Digest::of(it)), Across::Time);
-                return Figures::new(sum.map_or(Vec::new(), |sum| sum.metrics()), cores);
-            };
-            let mut sum = Cow::Borrowed(first);
-            later.iter().for_each(|later| sum.to_mut().append(later));
-            planned.take_if(|(header, _)| !Arc::ptr_eq(header, sum.header()));
-            let plan = || {
-                (sum.header().clone(), Metrics::new(sum.header(), By::Node).named(|name| self.needs(name)))
-            };
-            let rows = planned.get_or_insert_with(plan).1.evaluate(&*sum);
-            Figures::new(rows, cores)
-        };
-        let phase = |(stretches, length): (_, f64)| {
-            let figures = figures_of(&Vec::from_iter(stretches));
-            Phase { stretches, share: length / seconds, outcomes: self.try_on(&figures) }
-        };
-        let phases: Vec<Phase> = joined(stretches).into_iter().map(phase).collect();
+/// Judges a run as its stretches come.
+pub(super) struct Judge<'a> {
+    rules: &'a Rules,
+    plan: FigurePlan,
+    /// The last phase, which is not judged yet because it may have to take in a short end.
+    last: Option<Span>,
+    /// Stretches that are still too short for a phase.
+    open: Span,
+    /// One for each rule.
+    records: Vec<RuleRecord>,
+    /// Each kind, and for how many seconds its counts were there.
+    known: Vec<(&'a str, f64)>,
+    seconds: f64,
+    has_stretches: bool,
+}
 
-        let mut assessment = Assessment::default();
-        for kind in self.kinds() {
-            let own = || (0..self.rules.len()).filter(|&at| self.rules[at].kind == kind);
-            let stake = |phase: &Phase, at: usize| {
-                if let Outcome::Holds(stake) = phase.outcomes[at] { Some(stake * phase.share) } else { None }
-            };
+impl<'a> Judge<'a> {
+    pub fn new(rules: &'a Rules) -> Self {
+        Judge {
+            rules,
+            plan: FigurePlan::default(),
+            last: None,
+            open: Span::default(),
+            records: rules.rules.iter().map(|_| RuleRecord::default()).collect(),
+            known: rules.kinds().into_iter().map(|kind| (kind, 0.0)).collect(),
+            seconds: 0.0,
+            has_stretches: false,
+        }
+    }
+
+    pub fn add(&mut self, stretch: Totals) {
+        self.has_stretches = true;
+        self.open.push(stretch);
+        if self.open.seconds >= SHORTEST_PHASE
+            && let Some(phase) = self.last.replace(std::mem::take(&mut self.open))
+        {
+            self.judge(&phase);
+        }
+    }
+
+    fn judge(&mut self, phase: &Span) {
+        let outcomes = self.rules.try_on(&self.plan.figures(phase, self.rules));
+        self.seconds += phase.seconds;
+        for (kind, known) in &mut self.known {
+            let own = || self.rules.of_kind(kind).map(|at| (at, outcomes[at]));
+            if own().any(|(_, outcome)| outcome != Outcome::Unknown) {
+                *known += phase.seconds;
+            }
             // The first of a kind's rules that holds in a phase speaks for it.
-            let held = || {
-                phases.iter().filter_map(|phase| own().find_map(|at| Some((phase, at, stake(phase, at)?))))
-            };
-            let (during, at_stake) = held()
-                .fold((0.0, 0.0), |(during, sum), (phase, _, stake)| (during + phase.share, sum + stake));
-            let known = phases.iter().filter(|phase| own().any(|at| phase.outcomes[at] != Outcome::Unknown));
-            if let Some((_, at, _)) =
-                held().max_by(|a, b| a.2.total_cmp(&b.2)).filter(|_| at_stake >= LEAST_STAKE)
-            {
-                let stretches = held().filter(|it| it.1 == at).flat_map(|(phase, ..)| phase.stretches);
-                let figures = figures_of(&Vec::from_iter(stretches));
-                assessment.findings.push(self.rules[at].finding(
-                    &figures,
-                    f64::min(during, 1.0),
-                    f64::min(at_stake, 1.0),
-                ));
-            } else if known.map(|phase| phase.share).sum::<f64>() < 0.5 {
-                let profile = own().find_map(|at| self.rules[at].profile.as_deref());
-                let is_missed = profile.is_some() || own().any(|at| self.rules[at].is_added);
+            if let Some((at, Outcome::Holds(stake))) = own().find(|it| matches!(it.1, Outcome::Holds(_))) {
+                let (record, cost) = (&mut self.records[at], stake * phase.seconds);
+                record.held.extend(phase);
+                (record.cost, record.worst_cost) = (record.cost + cost, record.worst_cost.max(cost));
+            }
+        }
+    }
+
+    /// A run that had no stretches is judged as one phase.
+    pub fn finish(mut self, whole: &Totals) -> Assessment {
+        let mut assessment = Assessment::default();
+        if !self.has_stretches {
+            self.add(whole.clone());
+        }
+        let Some(mut last) = self.last.take() else { return assessment };
+        last.extend(&self.open);
+        self.judge(&last);
+        let Judge { rules, mut plan, records, known, seconds, .. } = self;
+        for (kind, known) in known {
+            let own = || rules.of_kind(kind).map(|at| (&rules.rules[at], &records[at]));
+            let share =
+                |of: fn(&RuleRecord) -> f64| (own().map(|it| of(it.1)).sum::<f64>() / seconds).min(1.0);
+            let (during, at_stake) = (share(|it| it.held.seconds), share(|it| it.cost));
+            let worst = own().max_by(|a, b| a.1.worst_cost.total_cmp(&b.1.worst_cost));
+            if let Some((rule, record)) = worst.filter(|_| at_stake >= LEAST_STAKE) {
+                assessment.findings.push(rule.finding(&plan.figures(&record.held, rules), during, at_stake));
+            } else if known < 0.5 * seconds {
+                let profile = own().find_map(|(rule, _)| rule.profile.as_deref());
+                let is_missed = profile.is_some() || own().any(|(rule, _)| rule.is_added);
                 let profile = profile.filter(|profile| would_help(profile, whole.header())).map(String::from);
                 assessment.unjudged.extend(is_missed.then(|| Unjudged { kind: kind.into(), profile }));
                 continue;
@@ -130,6 +152,15 @@ impl Rules {
         }
         assessment.rank();
         assessment
+    }
+}
+
+impl Rules {
+    /// Judges a run by its `stretches`, or as one phase if there are none.
+    pub fn assess(&self, whole: &Totals, stretches: impl IntoIterator<Item = Totals>) -> Assessment {
+        let mut judge = Judge::new(self);
+        stretches.into_iter().for_each(|stretch| judge.add(stretch));
+        judge.finish(whole)
     }
 
     /// Tries the rules that name `imbalance`, which only the whole of a run has.
@@ -158,10 +189,15 @@ impl Rules {
         assessment.rank();
     }
 
-    fn needs(&self, metric: &str) -> bool {
+    pub(super) fn needs(&self, metric: &str) -> bool {
         let named =
             self.rules.iter().flat_map(|rule| [&rule.when, &rule.stake]).flat_map(|formula| formula.events());
         named.map(|name| &name[..]).chain(Figures::BUSY).any(|name| name.eq_ignore_ascii_case(metric))
+    }
+
+    /// The positions of the rules of one kind.
+    fn of_kind(&self, kind: &str) -> impl Iterator<Item = usize> {
+        (0..self.rules.len()).filter(move |&at| self.rules[at].kind == kind)
     }
 
     fn kinds(&self) -> Vec<&str> {
@@ -182,30 +218,11 @@ impl Rules {
     }
 }
 
-/// Whether both can be added up series by series. Only between neighbours do the doubts of edges cancel out.
-fn is_continued_by(earlier: &Totals, later: &Totals) -> bool {
-    Arc::ptr_eq(earlier.header(), later.header())
-        && earlier.extent().map(|it| it.1) == later.extent().map(|it| it.0)
-}
-
-/// Runs of stretches that are long enough to judge, each with its seconds.
-fn joined(stretches: &[Totals]) -> Vec<(&[Totals], f64)> {
-    let mut ranges: Vec<(std::ops::Range<usize>, f64)> = Vec::new();
-    let mut left: f64 = stretches.iter().filter_map(Totals::seconds).sum();
-    for (at, seconds) in stretches.iter().map(|it| it.seconds().unwrap_or(0.0)).enumerate() {
-        match ranges.last_mut().filter(|(_, length)| length.min(left) < SHORTEST_PHASE) {
-            Some((range, length)) => (range.end, *length) = (at + 1, *length + seconds),
-            None => ranges.push((at..at + 1, seconds)),
-        }
-        left -= seconds;
-    }
-    ranges.into_iter().map(|(range, seconds)| (&stretches[range], seconds)).collect()
-}
-
-/// Whether `profile` asks for anything that this recording did not, on a node that has counters.
+/// Whether `profile` asks for anything that this recording did not, and that the node can count.
 fn would_help(profile: &str, header: &Header) -> bool {
     let mut of_cores = header.series.iter().filter(|series| series.unit == Unit::Core).peekable();
     let lacks_counters = of_cores.peek().is_some() && of_cores.all(|series| series.unavailable.is_some());
-    let tried = hwtally_events::Profile::includes(&header.profile, profile);
-    !lacks_counters && !tried
+    // An import does not name its CPU.
+    let fits = || header.cpu.brand.is_empty() || Profile::has_events_on(profile, &header.cpu);
+    !lacks_counters && !Profile::includes(&header.profile, profile) && fits()
 }

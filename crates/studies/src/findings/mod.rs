@@ -3,6 +3,7 @@
 mod judge;
 mod phase;
 mod rules;
+mod span;
 
 use hwtally_model::{Quality, Sequence};
 use hwtally_query::{By, Error, Report, Selection, Totals};
@@ -12,6 +13,7 @@ pub use phase::Evidence;
 pub use rules::{Rules, RulesError};
 use serde::{Deserialize, Serialize};
 
+use self::judge::Judge;
 use crate::imbalance::imbalance;
 
 /// How many phases a run is cut into.
@@ -117,9 +119,10 @@ impl AssessedReport {
         rules: &Rules,
         progress: impl FnMut(Sequence),
     ) -> Result<(AssessedReport, Totals), Error> {
-        let (totals, stretches) = Totals::with_stretches(recording, selection, PHASES, progress)?;
+        let mut judge = Judge::new(rules);
+        let totals = Totals::by_stretches(recording, selection, PHASES, progress, |it| judge.add(it))?;
         let report = Report::of_totals(recording, selection, &totals, by)?;
-        let mut assessment = rules.assess(&totals, &stretches);
+        let mut assessment = judge.finish(&totals);
         rules.add_imbalance(&mut assessment, &imbalance(&[], &report.ranks));
         Ok((AssessedReport { report, assessment }, totals))
     }

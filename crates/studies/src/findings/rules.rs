@@ -69,28 +69,25 @@ impl Rules {
 
     /// The built-in rules, then the site's, then those of the file that `HWTALLY_FINDINGS` names.
     pub fn load() -> Result<Rules, RulesError> {
-        Rules::builtin().with_added()
+        Ok(Rules::builtin().with(Rules::added()?))
     }
 
-    /// Fails where [`Rules::load`] would.
-    pub fn check() -> Result<(), RulesError> {
-        Rules { rules: Vec::new() }.with_added().map(drop)
-    }
-
-    fn with_added(self) -> Result<Rules, RulesError> {
+    /// Those of the site and the user alone.
+    pub fn added() -> Result<Rules, RulesError> {
         let site = Some(PathBuf::from(SITE_RULES)).filter(|path| path.exists());
         let own = std::env::var_os(RULES_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
-        site.into_iter().chain(own).try_fold(self, |rules, path| rules.with_file(&path))
+        site.into_iter()
+            .chain(own)
+            .try_fold(Rules { rules: Vec::new() }, |rules, path| rules.with_file(&path))
     }
 
     pub fn has_kind(&self, kind: &str) -> bool {
         self.rules.iter().any(|rule| rule.kind.eq_ignore_ascii_case(kind))
     }
 
-    /// The file's rules take the place of all earlier ones of their kinds.
-    pub fn with_file(mut self, path: &Path) -> Result<Rules, RulesError> {
+    pub fn with_file(self, path: &Path) -> Result<Rules, RulesError> {
         let text = read_text(path, LARGEST_FILE)?;
-        let Rules { rules } = toml::from_str(&text).map_err(|error| {
+        let added = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             RulesError::Wrong {
                 path: path.into(),
@@ -98,8 +95,13 @@ impl Rules {
                 cause: error.message().into(),
             }
         })?;
-        self.rules.retain(|old| rules.iter().all(|new| !new.kind.eq_ignore_ascii_case(&old.kind)));
-        self.rules.extend(rules.into_iter().map(|rule| Rule { is_added: true, ..rule }));
-        Ok(self)
+        Ok(self.with(added))
+    }
+
+    /// The `added` rules take the place of all earlier ones of their kinds.
+    pub fn with(mut self, added: Rules) -> Rules {
+        self.rules.retain(|old| !added.has_kind(&old.kind));
+        self.rules.extend(added.rules.into_iter().map(|rule| Rule { is_added: true, ..rule }));
+        self
     }
 }

@@ -86,7 +86,8 @@ pub struct TrendCell {
 impl JobPart {
     pub fn of(recording: &Recording, window: &Window, rules: &Rules) -> Result<JobPart, Error> {
         let selection = Selection::of(recording, &Selector::WindowId(window.id))?;
-        let (totals, stretches) = Totals::with_stretches(recording, &selection, STEPS, |_| {})?;
+        let mut stretches = Vec::new();
+        let totals = Totals::by_stretches(recording, &selection, STEPS, |_| {}, |it| stretches.push(it))?;
         let (mut digest, header) = (Digest::of(&totals), totals.header());
         if ended_in_reboot(recording, window)? {
             digest.add_missing(1, 0, &format!("{} was rebooted before the job ended", header.host));
@@ -109,7 +110,7 @@ impl JobPart {
             hardware: Hardware::of(&totals),
             inside: Inside::of(recording, &selection, &totals)?,
             trends: trends(&stretches, window.start.wall),
-            assessment: rules.assess(&totals, &stretches),
+            assessment: rules.assess(&totals, stretches),
             notes: simulated
                 .chain(imported.cloned())
                 .chain(damage_note(recording).map(|note| format!("{}: {note}", header.host)))

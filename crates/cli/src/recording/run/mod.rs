@@ -10,7 +10,6 @@ mod summary;
 use std::{ffi::OsString, path::Path, process::ExitCode, thread};
 
 use anyhow::{Result, anyhow};
-use hwtally_hw::{Host, identity};
 use hwtally_protocol::{Request, Start, limits};
 use hwtally_sampler::{OwnEvents, Rotation, Subject};
 use hwtally_studies::findings::Rules;
@@ -59,7 +58,7 @@ impl Arguments {
             return self.run_as_rank(launch, None);
         }
         let mut start = self.start()?;
-        let destination = self.report.open()?;
+        let (added, destination) = (Rules::added()?, self.report.open()?);
         let interrupts = Interrupts::watch()?;
         let launcher = Launcher::new(&self.command, &interrupts)?;
         let (opened, prepared) = thread::scope(|scope| {
@@ -73,7 +72,9 @@ impl Arguments {
             let why = "--set-per-run needs a private daemon that counts the events: give sampling flags and no socket";
             return Err(WrongCall(why.into()).into());
         }
-        let (modest, rules) = prepared?.map_err(|_| anyhow!("choosing the command's events panicked"))??;
+        let (modest, builtin) =
+            prepared?.map_err(|_| anyhow!("choosing the command's events panicked"))??;
+        let rules = builtin.with(added);
         let request = if chosen == Chosen::Daemon { None } else { self.daemon.sampling.request()? };
         start.labels.extend(self.counting.scope_label(chosen));
         let meeting = Agent::meeting_for(&self.command).filter(|_| is_once && attached.is_none());
@@ -148,9 +149,7 @@ impl Arguments {
 
 /// What needs no daemon, and so is done while that starts.
 fn prepare() -> Result<(OwnEvents, Rules)> {
-    let prepared = (OwnEvents::modest()?, Rules::load()?);
-    hwtally_events::metrics::prepare(&identity::identify(&Host::live())?);
-    Ok(prepared)
+    Ok((OwnEvents::modest()?, Rules::builtin()))
 }
 
 /// The command's own failure matters more to the caller than ours.

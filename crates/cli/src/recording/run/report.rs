@@ -34,9 +34,8 @@ pub struct ReportArgs {
 }
 
 impl ReportArgs {
-    /// Done before the runs, so that a bad path or rule wastes none.
+    /// Done before the runs, so that a bad path wastes none.
     pub fn open(&self) -> Result<Box<dyn Write>> {
-        Rules::check()?;
         Ok(match &self.report {
             Some(path) => {
                 Box::new(File::create(path).with_context(|| format!("cannot create {}", path.display()))?)
