@@ -26,6 +26,7 @@ const REST: f64 = 2.0;
 const SPAN: f64 = 60.0;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show a normal and a snoop-filter-conflicted DGEMM side by side, on a simulated Xeon
     Demo {

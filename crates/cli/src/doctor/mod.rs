@@ -23,6 +23,7 @@ use self::diagnosis::Diagnosis;
 use crate::recording::Interrupts;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Say which counters work here, why the others do not, and what fixes them
     Doctor(Arguments),

@@ -17,6 +17,7 @@ pub use archive::verify;
 use hwtally_render::{grid::Grid, html::Page, terminal};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List, filter and total many jobs, such as this week's most wasteful
     Jobs(jobs::Args),

@@ -10,6 +10,7 @@ const PROGRAM: &str = "perf_counters";
 const RESULTS_SUFFIX: &str = ".perfcounts.lua";
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Turn the Lua text of periodic-performance-counters into a recording
     Import(import::Arguments),

@@ -8,6 +8,7 @@ mod top;
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Watch a node live, by socket, CPU, CHA and channel, or replay a recording
     Top(top::Top),

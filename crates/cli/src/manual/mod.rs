@@ -11,6 +11,7 @@ use clap_complete::{Generator, Shell};
 use clap_mangen::Man;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Writes the man pages, and completions for bash, fish and zsh
     Manual {

@@ -15,6 +15,7 @@ use std::{
 };
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show the metrics and counter totals of a window, or of a whole recording
     Report(report::Args),

@@ -23,6 +23,7 @@ pub use self::{
 pub use crate::messages::warn;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run a command and report what it and the node did
     Run(Box<run::Arguments>),

@@ -20,6 +20,7 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Find the slow runs among many, and the counters that explain them
     Ensemble(ensemble::Args),
