@@ -16,7 +16,7 @@ pub struct Cpu {
     pub die: u32,
     /// The kernel's core id: it has gaps, and repeats across sockets and dies.
     pub core: u32,
-    /// The lowest-numbered CPU that shares this one's L3 cache.
+    /// Its L3 cache, by the lowest-numbered CPU that shared it when it was first seen.
     pub l3: Option<u32>,
     pub numa_node: Option<u32>,
 }
