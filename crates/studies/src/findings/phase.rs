@@ -28,17 +28,18 @@ impl Cores {
             cpus.extend(header.topology.cpus.iter().map(|cpu| cpu.id));
         }
         let placed = header.topology.cpus.iter().filter(|cpu| cpus.contains(&cpu.id));
-        let cores: BTreeSet<_> = placed.map(|cpu| (cpu.socket, cpu.die, cpu.core)).collect();
+        let cores: BTreeSet<_> = placed.clone().map(|cpu| (cpu.socket, cpu.die, cpu.core)).collect();
         let sockets: BTreeSet<_> = cores.iter().map(|core| core.0).collect();
         let near = header.topology.cpus.iter().filter(|cpu| sockets.contains(&cpu.socket));
         let all: BTreeSet<_> = near.map(|cpu| (cpu.socket, cpu.die, cpu.core)).collect();
-        let count = match cores.len() {
-            0 => cpus.len() as f64 / MOST_THREADS,
-            cores => cores as f64,
+        let (count, threads_each) = match cores.len() {
+            0 => (cpus.len() as f64 / MOST_THREADS, if cpus.is_empty() { 1.0 } else { MOST_THREADS }),
+            // A CPU that has never been online is in no core.
+            cores => (cores as f64, placed.count() as f64 / cores as f64),
         };
         Cores {
             count: Some(count).filter(|&count| count > 0.0),
-            threads_each: (cpus.len() as f64 / count).max(1.0),
+            threads_each,
             socket_share: if all.is_empty() { 1.0 } else { cores.len() as f64 / all.len() as f64 },
             // Only on x86 does the TSC run at the cores' base rate.
             base_hz: Model::identify(&header.cpu).map(|_| header.tsc_hz).filter(|&hz| hz > 0.0),
@@ -129,5 +130,25 @@ impl Figure {
             units: self.units.clone(),
             quality: self.quality,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hwtally_model::{Backend, Cpu, Place, Series, Topology, Unit};
+
+    use super::*;
+
+    #[test]
+    fn offline_cpus_are_no_threads_of_the_online_cores() {
+        let cpu = |id| Cpu { id, socket: 0, die: 0, core: id, l3: None, numa_node: None };
+        let series =
+            |id| Series { place: Place::cpu(id, None), ..Series::counter(Unit::Core, "e", Backend::Perf) };
+        let cores = Cores::of(&Header {
+            topology: Topology { cpus: vec![cpu(0), cpu(1)], unplaced: vec![2, 3], stated_dies: None },
+            series: (0..4).map(series).collect(),
+            ..Header::default()
+        });
+        assert_eq!((cores.count, cores.threads_each), (Some(2.0), 1.0));
     }
 }
