@@ -134,12 +134,6 @@ fn flops_weigh_sve_by_the_vector_length_and_are_an_estimate() {
 }
 
 #[test]
-fn a_profile_is_of_no_use_on_a_core_that_lacks_its_events() {
-    assert_eq!([N1, V2].map(|midr| Profile::has_events_on("flops", &cpu(midr))), [false, true]);
-    assert!(["default", "topdown"].iter().all(|name| Profile::has_events_on(name, &cpu(V2))));
-}
-
-#[test]
 fn the_fabric_that_the_kernel_has_gives_traffic_and_evictions() {
     let mesh = |names: [&str; 2]| names.map(|name| Event::of_kernel(Unit::Cha, "arm_cmn", name));
     let grace = ["cmem_rd_data", "cmem_wr_total_bytes"]

@@ -162,6 +162,34 @@ fn an_idle_start_does_not_dilute_a_hot_loop() {
 }
 
 #[test]
+fn a_profile_is_suggested_where_it_judges_the_kind_and_nowhere_else() {
+    let of_profiles = [
+        ("frontend_bound", "topdown"),
+        ("bad_speculation", "topdown"),
+        ("scalar_code", "flops"),
+        ("compute_bound", "flops"),
+    ];
+    let mut outcomes = std::collections::BTreeSet::new();
+    for model in ["neoverse-n1", "neoverse-v2", "zen4", "skylake-sp"] {
+        let unjudged = |profile: &str| {
+            let mut run =
+                hwtally!("run", "--simulate", model, "--profile", profile, "--json", "--", "sleep", "0.25");
+            let report: serde_json::Value = serde_json::from_str(&run.succeeds().stderr).unwrap();
+            report["unjudged"].as_array().unwrap().clone()
+        };
+        let (before, topdown, flops) = (unjudged("default"), unjudged("topdown"), unjudged("flops"));
+        for (kind, profile) in of_profiles {
+            let Some(advice) = before.iter().find(|it| it["kind"] == kind) else { continue };
+            let after = if profile == "flops" { &flops } else { &topdown };
+            let is_judged = after.iter().all(|it| it["kind"] != kind);
+            assert_eq!(advice["profile"].as_str(), is_judged.then_some(profile), "{kind} on {model}");
+            outcomes.insert(is_judged);
+        }
+    }
+    assert_eq!(outcomes.len(), 2);
+}
+
+#[test]
 fn a_site_adds_rules_and_replaces_ours() {
     let folder = tempfile::tempdir().unwrap();
     let (recording, rules) = (folder.path().join("demo"), folder.path().join("rules.toml"));

@@ -3,16 +3,16 @@
 use std::{collections::BTreeMap, ops::Range, path::Path, sync::OnceLock};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use hwtally_model::{Bounds, CpuIdentity};
+use hwtally_model::Bounds;
 use serde::Deserialize;
 use toml::Spanned;
 
 use crate::{
-    Error, Formula, Request,
+    Error, Formula,
     error::{did_you_mean, excerpt, shortened},
     formula::substitute,
     metrics::Builtin,
-    read_text, select,
+    read_text,
 };
 
 /// How deep a profile's metrics may be made of each other.
@@ -78,15 +78,6 @@ impl Profile {
     pub fn includes(name: &str, other: &str) -> bool {
         let mut included = Profile::builtin(name).into_iter().flat_map(|it| &it.included);
         name == other || included.any(|it| Profile::includes(&it.name, other))
-    }
-
-    /// False if `name` is a built-in profile that adds no event to those that it includes, on this CPU.
-    pub fn has_events_on(name: &str, cpu: &CpuIdentity) -> bool {
-        let count = |profile: &Profile| {
-            let request = Request { profile: Some(profile.clone()), ..Request::default() };
-            select(&request, cpu, &[]).map_or(0, |selection| selection.events.len())
-        };
-        Profile::builtin(name).is_none_or(|own| own.included.iter().map(count).max() < Some(count(own)))
     }
 
     /// A built-in profile, or else the file at that path.

@@ -1,11 +1,11 @@
 //! Tries the rules on each phase, and adds up what held.
 
-use hwtally_events::Profile;
-use hwtally_model::{Header, Quality, Unit};
+use hwtally_model::Quality;
 use hwtally_query::Totals;
 
 use super::{
     Assessment, Finding, Unjudged,
+    advice::would_judge,
     phase::{Figure, Figures},
     rules::{Rule, Rules},
     span::{FigurePlan, Span},
@@ -144,7 +144,9 @@ impl<'a> Judge<'a> {
             } else if known < 0.5 * seconds {
                 let profile = own().find_map(|(rule, _)| rule.profile.as_deref());
                 let is_missed = profile.is_some() || own().any(|(rule, _)| rule.is_added);
-                let profile = profile.filter(|profile| would_help(profile, whole.header())).map(String::from);
+                let profile = profile
+                    .filter(|profile| would_judge(profile, own().map(|it| it.0), whole.header()))
+                    .map(String::from);
                 assessment.unjudged.extend(is_missed.then(|| Unjudged { kind: kind.into(), profile }));
                 continue;
             }
@@ -216,13 +218,4 @@ impl Rules {
             .map(|(rule, outcome)| if rule.unless.iter().any(holds) { Outcome::Cleared } else { outcome })
             .collect()
     }
-}
-
-/// Whether `profile` asks for anything that this recording did not, and that the node can count.
-fn would_help(profile: &str, header: &Header) -> bool {
-    let mut of_cores = header.series.iter().filter(|series| series.unit == Unit::Core).peekable();
-    let lacks_counters = of_cores.peek().is_some() && of_cores.all(|series| series.unavailable.is_some());
-    // An import does not name its CPU.
-    let fits = || header.cpu.brand.is_empty() || Profile::has_events_on(profile, &header.cpu);
-    !lacks_counters && !Profile::includes(&header.profile, profile) && fits()
 }

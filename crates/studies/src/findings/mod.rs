@@ -1,5 +1,6 @@
 //! What limits a run, and what to do about it. [`Rules`] are tried on each phase of the run.
 
+mod advice;
 mod judge;
 mod phase;
 mod rules;
@@ -41,7 +42,7 @@ pub struct Finding {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Unjudged {
     pub kind: String,
-    /// The profile that has its events, unless that was tried or the node has no counters.
+    /// The profile that has its events, unless that was tried or the node cannot count them.
     pub profile: Option<String>,
 }
 
