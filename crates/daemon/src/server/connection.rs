@@ -108,7 +108,7 @@ impl Connection {
         }
     }
 
-    /// Appends what has arrived; 0 means the end. An idle connection holds no buffer.
+    /// Appends what has arrived; 0 means the end.
     async fn receive(&mut self, input: &mut Vec<u8>) -> io::Result<usize> {
         let peer = self.peer.clone();
         loop {
@@ -119,13 +119,10 @@ impl Connection {
                     continue;
                 }
             }
-            input.reserve(limits::LINE);
-            match peer.stream.try_read_buf(input) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    input.shrink_to_fit();
-                    self.held_up = Duration::ZERO;
-                }
-                received => return received,
+            let mut buffer = self.state.read_buffer.borrow_mut();
+            match peer.stream.try_read(&mut buffer[..]) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.held_up = Duration::ZERO,
+                received => return received.inspect(|&length| input.extend(&buffer[..length])),
             }
         }
     }

@@ -56,6 +56,7 @@ impl Server {
             is_open_to_all: dispatcher.has_jobs().into(),
             dispatcher: dispatcher.into(),
             admission: Admission::new().into(),
+            read_buffer: vec![0; hwtally_protocol::limits::LINE].into(),
             heartbeat: Heartbeat::new(),
             slices: Slices::default(),
             reloads,

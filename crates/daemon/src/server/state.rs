@@ -16,6 +16,8 @@ pub struct ServerState {
     pub admission: RefCell<Admission>,
     pub heartbeat: Heartbeat,
     pub slices: Slices,
+    /// All connections read through it, so that an idle one holds no buffer.
+    pub read_buffer: RefCell<Vec<u8>>,
     /// This is `None` for a daemon that has no config to read again.
     pub reloads: Option<Arc<ReloadRequests>>,
     pub socket: Entrance,

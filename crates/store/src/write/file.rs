@@ -83,6 +83,15 @@ impl SegmentFile {
         if frame.content.is_vital() { self.append_once(frame) } else { Ok(()) }
     }
 
+    /// Appends frames that are not vital in one write, since a mark waits for it.
+    pub fn append_to_journal(&mut self, frames: impl Iterator<Item = Frame>) -> Result<()> {
+        let joined = frames.map(|frame| frame.bytes).reduce(|mut all, next| {
+            all.extend(next);
+            all
+        });
+        joined.map_or(Ok(()), |bytes| self.write(&bytes))
+    }
+
     pub fn compress_and_append(
         &mut self,
         content: FrameContent,

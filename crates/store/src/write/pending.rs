@@ -168,18 +168,14 @@ impl Pending {
             journal.append(doubt)?;
             self.journalled_doubts += 1;
         }
-        if let Some(block) = self.block(&self.rows[self.journalled_rows..self.filled], None)? {
-            journal.append(&block)?;
-            self.journalled_rows = self.filled;
-        }
-        if let Some((lines, windows)) = self.marks.since(self.marks.journalled) {
-            journal.append(&Frame::plain(FrameContent::Marks(windows), lines))?;
-            self.marks.journalled = self.marks.pieces.len();
-        }
-        if let Some((lines, _)) = self.remarks.since(self.remarks.journalled) {
-            journal.append(&Frame::plain(self.kind_of_remarks(), lines))?;
-            self.remarks.journalled = self.remarks.pieces.len();
-        }
+        let block = self.block(&self.rows[self.journalled_rows..self.filled], None)?;
+        let marks = self.marks.since(self.marks.journalled);
+        let marks = marks.map(|(lines, windows)| Frame::plain(FrameContent::Marks(windows), lines));
+        let remarks = self.remarks.since(self.remarks.journalled);
+        let remarks = remarks.map(|(lines, _)| Frame::plain(self.kind_of_remarks(), lines));
+        journal.append_to_journal([block, marks, remarks].into_iter().flatten())?;
+        self.journalled_rows = self.filled;
+        [&mut self.marks, &mut self.remarks].into_iter().for_each(|it| it.journalled = it.pieces.len());
         Ok(())
     }
 
