@@ -24,11 +24,11 @@ calls() {
 }
 
 interrupts() {
-    taskset -p $((1 << (cpus - 1))) $$ >/dev/null
+    taskset -p "$(printf %x $((1 << (cpus - 1))))" $$ >/dev/null
     first=$(calls)
     sleep $((3 * span))
     echo "idle $(($(calls) - first))"
-    taskset $(((1 << cpus) - 1)) hwtallyd --output /tmp/recording --interval 200ms 2>/tmp/log &
+    taskset "$(printf %x $(((1 << cpus) - 1)))" hwtallyd --output /tmp/recording --interval 200ms 2>/tmp/log &
     sleep 5
     echo "before $(calls)"
     sleep $((3 * span))
