@@ -58,10 +58,10 @@ fn each_thread_counts_its_own_and_workers_regions_nest_under_the_main_threads() 
 #[test]
 fn a_million_calls_take_no_more_memory_than_a_thousand() {
     let (regions, printed) = need!(scene("million"));
-    assert_eq!(
-        (outline(&regions), printed.as_str()),
-        (json!([[["call"], 1_001_000, 1]]), "grew by 0 pages\n")
-    );
+    assert_eq!(outline(&regions), json!([[["call"], 1_001_000, 1]]));
+    // Pages that the kernel reclaims or moves fault again. One byte for each call would take 244.
+    let faults: u32 = printed.split(' ').nth(2).unwrap().parse().unwrap();
+    assert!(faults < 100, "{printed}");
 }
 
 #[test]
