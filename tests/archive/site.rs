@@ -3,6 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Command, sync::Arc, time::Duration};
 
 use hwtally_daemon::{Plan, SteppedDaemon};
+use hwtally_model::WallTime;
 use hwtally_protocol::{End, Start};
 use hwtally_sim::{Chip, Load, Node, Spec};
 use hwtally_store::Options;
@@ -12,6 +13,7 @@ use tempfile::TempDir;
 
 /// Shorter than the time in which any counter wraps.
 const STEP: Duration = Duration::from_secs(30);
+const HOUR_NS: i64 = 3_600_000_000_000;
 pub const CORES: u32 = 2;
 
 pub struct Site {
@@ -25,7 +27,9 @@ impl Site {
         let folder =
             tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o755)).tempdir().unwrap();
         fs::create_dir(folder.path().join("recordings")).unwrap();
-        let began = hwtally_hw::clock::wall().plus_seconds(-2.0 * 86_400.0);
+        // The archive cuts at whole hours, so the minute of the start must not vary.
+        let hour = hwtally_hw::clock::wall().0 / HOUR_NS * HOUR_NS;
+        let began = WallTime(hour).plus_seconds(600.0 - 2.0 * 86_400.0);
         let start = |number| {
             let node = Node::new(Spec {
                 name: format!("n{number}"),
