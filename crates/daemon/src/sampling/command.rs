@@ -50,7 +50,7 @@ pub struct SamplerHandle {
 }
 
 /// The sampler's end. It parks instead of waiting in the channel, which would wake it while holding a lock that it
-/// needs. On the one CPU that both threads share, that costs a mark two more switches.
+/// needs. Whenever both threads run on one CPU, that costs a mark two more switches.
 pub struct Commands {
     receiver: Receiver<Command>,
     sleeper: Arc<Mutex<Option<Thread>>>,
